@@ -1,0 +1,1 @@
+"""Measurements and model fitting. Run each as `python -m bench.NAME`."""

@@ -1,0 +1,3 @@
+from edge_avloc.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Devices and recordings, both cut into the same 120 ms windows."""

@@ -1,0 +1,1 @@
+"""One module for each command. Its `main` takes the options that `edge_avloc.cli` parses."""

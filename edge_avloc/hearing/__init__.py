@@ -1,0 +1,1 @@
+"""From samples to time differences between microphones, and whether they are speech."""

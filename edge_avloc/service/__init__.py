@@ -1,0 +1,1 @@
+"""The sockets and the loop that make the pipeline a service."""

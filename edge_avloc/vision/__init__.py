@@ -1,0 +1,1 @@
+"""From stereo frames to faces, and to points on them."""
