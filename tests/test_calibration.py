@@ -102,8 +102,9 @@ def test_every_layout_gives_the_same_cameras(tmp_path, layout):
 
 
 @pytest.mark.parametrize("layout", sorted(LAYOUTS.keys() - {"npz"}))
-def test_files_from_windows_editors(tmp_path, layout):
-    saved = ["\ufeff" + ("\n" + text).replace("\n", " \r\n") for text in LAYOUTS[layout]]
+@pytest.mark.parametrize("ending", [" \r\n", "\r"])
+def test_files_from_other_editors(tmp_path, layout, ending):
+    saved = ["\ufeff" + ("\n" + text).replace("\n", ending) for text in LAYOUTS[layout]]
     assert np.allclose(pixels(load(tmp_path, *saved).fitted_to(SIZE)), pixels(TRUE), atol=1e-6)
 
 
@@ -192,6 +193,8 @@ REFUSALS = {
     "alias bomb": ([LAUGHS + "K1: *a30"], "K1"),
     "alias loop": (["K1: &a [*a]"], "recursive"),
     "deep yaml": (["K1: " + "[" * 400_000], "nest"),
+    "endless ini": (["[STEREO]\n" + "a\n" * 400_000], "1000 lines"),
+    "tab": (["cam0:\n\tintrinsics: 1"], r"line 2, '\\tintrinsics"),
     "deep xml": (["<a>" * 100_000 + "</a>" * 100_000], "no stereo calibration"),
     "xml entities": (['<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'], "DOCTYPE"),
     "zip bomb": ([zipped(bytes(20_000_000))], "no stereo calibration"),

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from edge_avloc.errors import InputError
@@ -24,6 +25,11 @@ class Lens:
     matrix: np.ndarray
     distortion: np.ndarray
     fisheye: bool = False
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """The pixels (n, 2) at which points (n, 3) in this camera's axes appear."""
+        project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
+        return project(points[None], np.zeros(3), np.zeros(3), self.matrix, self.distortion)[0].reshape(-1, 2)
 
     def scaled(self, old: Size, new: Size) -> "Lens":
         x, y = new[0] / old[0], new[1] / old[1]
@@ -49,6 +55,11 @@ class Calibration:
     @property
     def baseline_m(self) -> float:
         return float(np.linalg.norm(self.translation_m))
+
+    def project(self, points_m: np.ndarray) -> np.ndarray:
+        """The pixels (2, n, 2) at which both cameras see points (n, 3) in the first one's axes."""
+        moved_m = points_m @ self.rotation.T + self.translation_m
+        return np.stack([self.first.project(points_m), self.second.project(moved_m)])
 
     def fitted_to(self, size: Size) -> "Calibration":
         """The same cameras delivering pictures of `size`. Raises InputError if they cannot be."""

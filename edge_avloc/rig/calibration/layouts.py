@@ -158,7 +158,9 @@ def _numbers(entries: Entries, name: str, *counts: int) -> np.ndarray:
         if stored_as_matrix and "rows" in value:
             array = array.reshape(int(value["rows"]), int(value["cols"]))
     except (KeyError, TypeError, ValueError, OverflowError):
-        raise ValueError(f"has a {name} that is not a whole matrix of numbers. {AGAIN}") from None
+        raise ValueError(
+            f"has a number missing from {name}, or something there that is not a number. {AGAIN}"
+        ) from None
     if not (np.abs(array) < LARGEST).all():
         raise ValueError(f"has NaN or an impossibly large number in {name}. {AGAIN}")
     if counts and array.size not in counts:

@@ -62,8 +62,7 @@ def check_geometry(calibration: Calibration) -> None:
 
 
 def _is_straight_near_axis(lens: Lens) -> bool:
-    project = cv2.fisheye.projectPoints if lens.fisheye else cv2.projectPoints
-    seen = project(np.array([[[0.1, 0.1, 1.0]]]), np.zeros(3), np.zeros(3), np.eye(3), lens.distortion)[0]
+    seen = replace(lens, matrix=np.eye(3)).project(np.array([[0.1, 0.1, 1.0]]))
     return np.allclose(seen, 0.1, atol=0.02)
 
 

@@ -37,12 +37,14 @@ def read_entries(path: Path) -> Entries:
             return _npz(data)
         if data.startswith((b"\x80", b"\x93NUMPY")):
             raise ValueError("it is a pickle or a single array, where `numpy.savez` is needed")
-        text = read_text(path, WHAT)
+        lines = read_text(path, WHAT).splitlines()
+        text = "\n".join(lines)
         if text.lstrip().startswith("<"):
             return _xml(text)
-        return _ini(text) if re.search(r"(?im)^[ \t]*\[(stereo|left_cam_\w+)\]", text) else _yaml(text)
+        return _ini(lines) if re.search(r"(?im)^[ \t]*\[(stereo|left_cam_\w+)\]", text) else _yaml(text)
     except yaml.MarkedYAMLError as error:
-        cause = f"{error.problem}, line {error.problem_mark.line + 1}" if error.problem_mark else error.problem
+        index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+        cause = f"{error.problem} at line {index + 1}, {lines[index][:40]!r}"
     except (ValueError, yaml.YAMLError, ElementTree.ParseError, configparser.Error) as error:
         cause = " ".join(str(error).split())[:200]
     raise InputError(f"{path} cannot be read as a calibration: {cause}. Correct it, or save it again.")
@@ -85,11 +87,11 @@ def _xml(text: str) -> Entries:
     return _entries((node.tag, {part.tag: words(part) for part in node} or words(node)) for node in root)
 
 
-def _ini(text: str) -> Entries:
+def _ini(lines: list[str]) -> Entries:
     # No default section: it would be copied into every other.
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"), default_section="")
-    if max(map(len, lines := text.splitlines())) > 1000:
-        raise ValueError("a line is over 1000 characters")
+    if len(lines) > 1000 or max(map(len, lines)) > 300:  # configparser takes quadratic time over bad lines
+        raise ValueError("a ZED's file has under 1000 lines of under 300 characters")
     parser.read_file((line.strip() for line in lines), "the file")
     # The ZED's tools write decimal commas under some locales.
     return _entries(

@@ -1,0 +1,67 @@
+"""Chooses views from a live stream, and says which are still wanted.
+
+Left and right are those of someone who faces the cameras and holds the board.
+"""
+
+import cv2
+import numpy as np
+
+from edge_avloc.rig.calibration import Size
+from edge_avloc.setup.chessboard import Board, View
+from edge_avloc.setup.stereo_fit import MAX_VIEWS, guessed_matrix
+
+ENOUGH_VIEWS = 15
+STILL, DIFFERENT = 0.003, 0.04  # mean movement of the corners, as a share of the picture's width
+ZONE_EDGES = (0.25, 0.75)  # distortion shows only near the picture's edges
+ZONES = (
+    ("up and to your right", "up", "up and to your left"),
+    ("to your right", "to the middle", "to your left"),
+    ("down and to your right", "down", "down and to your left"),
+)
+NEAR_EDGES = {"left": (1, 0, 0), "right": (-1, 0, 0), "top": (0, -1, 0), "bottom": (0, 1, 0)}
+MOVE, TILT = "Move the board {}.", "Tilt the board's {} edge toward the cameras."
+TILTED = np.sin(np.radians(15))
+
+
+class Coverage:
+    def __init__(self, board: Board, size: Size) -> None:
+        self.views: list[View] = []
+        self.size, self._board = size, board
+        self._previous: View | None = None
+        self._wanted = [MOVE.format(zone) for row in ZONES for zone in row]
+        self._wanted += map(TILT.format, NEAR_EDGES)
+        self.advice = ""
+
+    @property
+    def complete(self) -> bool:
+        return len(self.views) >= ENOUGH_VIEWS and not self._wanted
+
+    def offer(self, view: View | None) -> None:
+        """Keeps a view that is held still and adds something, and updates `advice`."""
+        still = view and self._previous and self._distance(view, self._previous) < STILL
+        self._previous = view
+        if view and still:
+            granted = self._grants(view)
+            wanted = [wish for wish in self._wanted if wish not in granted]
+            is_new = all(self._distance(view, kept) > DIFFERENT for kept in self.views)
+            if wanted != self._wanted or (is_new and len(self.views) + len(wanted) < MAX_VIEWS):
+                self.views.append(view)
+                self._wanted = wanted
+        wish = self._wanted[0] if self._wanted else "Move the board nearer or farther."
+        state = (
+            "" if still else " Then hold it still." if view else f" Both cameras must see all of it ({self._board})."
+        )
+        self.advice = f"{len(self.views)} views, {len(self._wanted)} places and tilts to go. {wish}{state}"
+
+    def _grants(self, view: View) -> set[str]:
+        cells = np.digitize(view.corners_px.reshape(-1, 2) / self.size, ZONE_EDGES)
+        matrix = guessed_matrix(self.size, 0.8)
+        turn = cv2.solvePnP(self._board.corners_m, view.corners_px[0], matrix, np.zeros(5))[1]
+        normal = cv2.Rodrigues(turn)[0][:, 2]
+        edges = [edge for edge, axis in NEAR_EDGES.items() if np.sign(normal[2]) * normal @ axis > TILTED]
+        return {MOVE.format(ZONES[row][column]) for column, row in cells} | set(map(TILT.format, edges))
+
+    def _distance(self, one: View, other: View) -> float:
+        """The detector may count the corners from either end."""
+        orders = (other.corners_px, other.corners_px[:, ::-1])
+        return min(np.linalg.norm(one.corners_px - order, axis=2).mean() for order in orders) / self.size[0]
