@@ -3,17 +3,15 @@
 import msgspec
 import zmq
 
-from edge_avloc.errors import InputError
 from edge_avloc.messages import Snapshot
+from edge_avloc.service.sockets import bind
+
+QUEUE = 50  # beyond this, a subscriber that does not read loses messages, and nobody else notices
 
 
 class Publisher:
     def __init__(self, endpoint: str) -> None:
-        self._socket = zmq.Context.instance().socket(zmq.PUB)
-        try:
-            self._socket.bind(endpoint)
-        except zmq.ZMQError as error:
-            raise InputError(f"Cannot publish on {endpoint}: {error}. Change `publish` in the rig.") from None
+        self._socket = bind(zmq.Context.instance(), zmq.PUB, endpoint, "publish", QUEUE)
 
     def send(self, snapshot: Snapshot) -> None:
         self._socket.send(msgspec.json.encode(snapshot))
