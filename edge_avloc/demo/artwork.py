@@ -119,12 +119,8 @@ def wall() -> Canvas:
         canvas.box(x, y, 580, 420, (36, 44, 56))
         canvas.box(x, y, 540, 380, WHITE)
         for _ in range(14):
-            canvas.box(
-                x + rng.uniform(-380, 380),
-                y + rng.uniform(-230, 230),
-                *rng.uniform(30, 130, 2),
-                rng.uniform(40, 230, 3),
-            )
+            dx, dy, rx, ry = rng.uniform((-380, -230, 30, 30), (380, 230, 130, 130))
+            canvas.box(x + dx, y + dy, rx, ry, rng.uniform(40, 230, 3))
     canvas.mottle(rng, 45, 0.025)
     canvas.mottle(rng, 900, 0.03)
     return canvas
