@@ -129,17 +129,31 @@ def test_symmetric_boards_are_counted_alike_in_both_pictures(board):
 
 
 def test_live_views_are_still_new_and_spread():
-    coverage, views = Coverage(BOARD, SIZE), poses(cameras(), 60)
+    coverage, views = Coverage(BOARD), poses(cameras(), 60)
     for view in (*views[:5], None):
-        coverage.offer(view)
+        coverage.offer(view, SIZE)
     assert not coverage.views and "must see all" in coverage.advice
     for _ in range(5):
-        coverage.offer(views[0])
+        coverage.offer(views[0], SIZE)
     assert len(coverage.views) == 1 and "Move the board" in coverage.advice
-    flat = Coverage(BOARD, SIZE)
+    flat = Coverage(BOARD)
     for tilted, untilted in zip(views, poses(cameras(), 60, tilt=0)):
         for _ in range(2):
-            coverage.offer(tilted)
-            flat.offer(untilted)
+            coverage.offer(tilted, SIZE)
+            flat.offer(untilted, SIZE)
     assert coverage.complete
     assert not flat.complete and "Tilt" in flat.advice
+
+
+def test_advice_is_from_the_side_of_whoever_holds_the_board():
+    def wishes_left_after(centre_m, turn):
+        corners_m = (BOARD.corners_m - BOARD.corners_m.mean(0)) @ cv2.Rodrigues(np.array(turn))[0].T + centre_m
+        coverage, view = Coverage(BOARD), View("", cameras().project(corners_m).astype(np.float32))
+        coverage.offer(view, SIZE)
+        coverage.offer(view, SIZE)
+        return " ".join(coverage.wanted)
+
+    # The pictures' right is the holder's left. A turn about the downward axis brings that edge nearer.
+    left = wishes_left_after((0.3, -0.2, 0.7), (0, 0.5, 0))
+    assert "up and to your left" not in left and "up and to your right" in left
+    assert "left edge" not in left and "right edge" in left

@@ -1,17 +1,29 @@
 """`edge-avloc calibrate camera`: a stereo calibration from a chessboard, live or from saved pictures."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+import numpy as np
 from rich.console import Console
+from rich.live import Live
 from rich.progress import track
 
+from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
+from edge_avloc.messages import WINDOW_S
 from edge_avloc.rig.calibration import Size, opencv_yaml
+from edge_avloc.rig.settings import load_rig
+from edge_avloc.service.signals import until_stopped
+from edge_avloc.service.tap import live_windows
 from edge_avloc.setup.chessboard import Board, View
+from edge_avloc.setup.coverage import Coverage
 from edge_avloc.setup.picture_pairs import PicturePairs
 from edge_avloc.setup.stereo_fit import Fit, fit_cameras
+
+CAMERA_PATIENCE_S = 4.0
 
 
 def main(images: Path | None, board: str, square_mm: float, out: Path, rig_path: Path | None) -> None:
@@ -55,7 +67,35 @@ def _from_folder(board: Board, folder: Path) -> tuple[list[View], Size]:
 
 
 def _live(board: Board, rig_path: Path | None) -> tuple[list[View], Size]:
-    raise InputError("Give --images.")
+    rig = msgspec.structs.replace(load_rig(rig_path), microphones=None)
+    if not rig.camera:
+        raise InputError(f"{rig.path} has no [camera]. Add it, or calibrate from pictures with --images.")
+    coverage, console, shown = Coverage(board), Console(), ""
+    print("Face the cameras and show them the board. Ctrl-C ends with the views so far.", flush=True)
+    with live_windows(rig, newest=True) as windows, Live(console=console, auto_refresh=False, transient=True) as live:
+        for pictures in _pictures(tapped.window for tapped in until_stopped(windows)):
+            size = pictures[0].shape[1], pictures[0].shape[0]
+            coverage.offer(board.view(f"view {len(coverage.views) + 1}", pictures), size)
+            if coverage.complete:
+                break
+            if coverage.advice != shown:
+                shown = coverage.advice
+                if console.is_terminal:
+                    live.update(shown, refresh=True)
+                else:
+                    print(shown, flush=True)
+    return coverage.views, coverage.size
+
+
+def _pictures(windows: Iterable[Window]) -> Iterator[list[np.ndarray]]:
+    """Both cameras' newest pictures, for as long as they deliver."""
+    empty = 0
+    for window in windows:
+        if window.frames and (pictures := window.frames[-1].grey()):
+            empty = 0
+            yield pictures
+        elif (empty := empty + 1) * WINDOW_S > CAMERA_PATIENCE_S:
+            raise InputError(window.camera_lost or "The camera's pictures are corrupt. Check its cable.")
 
 
 def _report(fit: Fit) -> str:

@@ -24,34 +24,38 @@ TILTED = np.sin(np.radians(15))
 
 
 class Coverage:
-    def __init__(self, board: Board, size: Size) -> None:
+    def __init__(self, board: Board) -> None:
+        self._board, self.advice = board, ""
+        self._start((0, 0))
+
+    def _start(self, size: Size) -> None:
+        self.size = size
         self.views: list[View] = []
-        self.size, self._board = size, board
         self._previous: View | None = None
-        self._wanted = [MOVE.format(zone) for row in ZONES for zone in row]
-        self._wanted += map(TILT.format, NEAR_EDGES)
-        self.advice = ""
+        self.wanted = [*(MOVE.format(zone) for row in ZONES for zone in row), *map(TILT.format, NEAR_EDGES)]
 
     @property
     def complete(self) -> bool:
-        return len(self.views) >= ENOUGH_VIEWS and not self._wanted
+        return len(self.views) >= ENOUGH_VIEWS and not self.wanted
 
-    def offer(self, view: View | None) -> None:
+    def offer(self, view: View | None, size: Size) -> None:
         """Keeps a view that is held still and adds something, and updates `advice`."""
+        if size != self.size:  # the first picture, or a camera that came back in another mode
+            self._start(size)
         still = view and self._previous and self._distance(view, self._previous) < STILL
         self._previous = view
         if view and still:
             granted = self._grants(view)
-            wanted = [wish for wish in self._wanted if wish not in granted]
+            wanted = [wish for wish in self.wanted if wish not in granted]
             is_new = all(self._distance(view, kept) > DIFFERENT for kept in self.views)
-            if wanted != self._wanted or (is_new and len(self.views) + len(wanted) < MAX_VIEWS):
+            if wanted != self.wanted or (is_new and len(self.views) + len(wanted) < MAX_VIEWS):
                 self.views.append(view)
-                self._wanted = wanted
-        wish = self._wanted[0] if self._wanted else "Move the board nearer or farther."
+                self.wanted = wanted
+        wish = self.wanted[0] if self.wanted else "Move the board nearer or farther."
         state = (
             "" if still else " Then hold it still." if view else f" Both cameras must see all of it ({self._board})."
         )
-        self.advice = f"{len(self.views)} views, {len(self._wanted)} places and tilts to go. {wish}{state}"
+        self.advice = f"{len(self.views)} views, {len(self.wanted)} places and tilts to go. {wish}{state}"
 
     def _grants(self, view: View) -> set[str]:
         cells = np.digitize(view.corners_px.reshape(-1, 2) / self.size, ZONE_EDGES)
