@@ -2,10 +2,13 @@
 
 import re
 import shutil
+import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
+import soundfile
 
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import Calibration, Lens, load_calibration
@@ -13,7 +16,7 @@ from edge_avloc.rig.settings import Camera, Rig
 from edge_avloc.setup.chessboard import Board, View
 from edge_avloc.setup.coverage import Coverage
 from edge_avloc.setup.stereo_fit import fit_cameras
-from tests.support import assert_refused, edge_avloc
+from tests.support import assert_refused, edge_avloc, need
 
 SIZE, BOARD = (640, 480), Board(9, 6, 0.025)
 
@@ -157,3 +160,36 @@ def test_advice_is_from_the_side_of_whoever_holds_the_board():
     left = wishes_left_after((0.3, -0.2, 0.7), (0, 0.5, 0))
     assert "up and to your left" not in left and "up and to your right" in left
     assert "left edge" not in left and "right edge" in left
+
+
+def live_options(folder, device):
+    """For a rig whose calibration does not exist yet."""
+    network = f'publish = "ipc://{folder}/publish"\ncontrol = "ipc://{folder}/control"'
+    (folder / "rig.toml").write_text(f'[camera]\ndevice = "{device}"\ncalibration = "new.yml"\n[network]\n{network}')
+    return ["--rig", folder / "rig.toml", "--board", "9x6", "--square-mm", "25", "--out", folder / "new.yml"]
+
+
+def test_live_on_the_virtual_head(shared, tmp_path):
+    need(shutil.which("pulseaudio") and shutil.which("gcc"), "pulseaudio and gcc")
+    coverage = Coverage(BOARD)
+    for view in np.repeat(poses(cameras(), 60), 2):
+        if not coverage.complete:
+            coverage.offer(view, SIZE)
+    mjpg = cv2.VideoWriter.fourcc(*"MJPG")
+    video = cv2.VideoWriter(str(tmp_path / "video.avi"), cv2.CAP_OPENCV_MJPEG, mjpg, 25, (1280, 480))
+    for view in coverage.views:
+        picture = cv2.cvtColor(photograph(view), cv2.COLOR_GRAY2BGR)
+        for _ in range(11):
+            video.write(picture)
+    video.release()
+    soundfile.write(tmp_path / "audio.wav", np.zeros((16000 * 15, 2)), 16000)
+    head = [sys.executable, shared / "rig/virtual_head.py", tmp_path, "--"]
+    command = [sys.executable, "-m", "edge_avloc", "calibrate", "camera", *live_options(tmp_path, "/dev/video90")]
+    result = subprocess.run([*head, *command], capture_output=True, text=True, timeout=180)
+    assert result.returncode == 0, result.stderr
+    assert "Move the board" in result.stdout
+    assert written(tmp_path / "new.yml").baseline_m == pytest.approx(0.06, abs=0.001)
+
+
+def test_live_without_the_camera(tmp_path):
+    assert_refused(edge_avloc("calibrate", "camera", *live_options(tmp_path, "absent-camera")), "absent-camera")

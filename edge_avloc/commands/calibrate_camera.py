@@ -24,6 +24,7 @@ from edge_avloc.setup.picture_pairs import PicturePairs
 from edge_avloc.setup.stereo_fit import Fit, fit_cameras
 
 CAMERA_PATIENCE_S = 4.0
+WELL_COVERED = 0.5
 
 
 def main(images: Path | None, board: str, square_mm: float, out: Path, rig_path: Path | None) -> None:
@@ -36,7 +37,7 @@ def main(images: Path | None, board: str, square_mm: float, out: Path, rig_path:
     fit = fit_cameras(chessboard, views, size)
     with out.open("x") as file:
         file.write(opencv_yaml(fit.calibration))
-    print(_report(fit))
+    print(_report(fit, size))
     print(f"Wrote {out}. Name it as `calibration` under [camera] in the rig.")
 
 
@@ -98,7 +99,7 @@ def _pictures(windows: Iterable[Window]) -> Iterator[list[np.ndarray]]:
             raise InputError(window.camera_lost or "The camera's pictures are corrupt. Check its cable.")
 
 
-def _report(fit: Fit) -> str:
+def _report(fit: Fit, size: Size) -> str:
     cameras = fit.calibration
     lines = [f"Dropped {view.name}: it disagrees with the other views." for view in fit.dropped]
     lines += [
@@ -106,6 +107,8 @@ def _report(fit: Fit) -> str:
         f"Baseline: {cameras.baseline_m * 1000:.1f} mm. If a ruler disagrees, check --square-mm.",
         f"Focal length: {cameras.first.matrix[0, 0]:.0f} px, {'fisheye' if cameras.first.fisheye else 'pinhole'} lens.",
     ]
+    if (covered := fit.covered_px2 / (size[0] * size[1])) < WELL_COVERED:
+        lines.append(f"The board covered {covered:.0%} of the picture. Add views near its edges for good ranges there.")
     if cameras.translation_m[0] > 0:
         lines.append("The first picture comes from the camera on the right. That is fine if it stays so.")
     return "\n".join(lines)

@@ -35,6 +35,11 @@ class Fit:
         return float(np.sqrt(np.mean(self.errors_px**2)))
 
     @property
+    def covered_px2(self) -> float:
+        """The area of the first picture within which corners were seen. Beyond it the lens is extrapolated."""
+        return cv2.contourArea(cv2.convexHull(np.concatenate([view.corners_px[0] for view in self.views])))
+
+    @property
     def tilt_deg(self) -> float:
         return float(np.degrees(np.arccos(min(1, np.abs(self.normals @ self.normals.T).min()))))
 
