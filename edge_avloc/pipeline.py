@@ -1,11 +1,27 @@
-"""Windows in, snapshots out."""
+"""Windows in, snapshots out: the one path that live runs, replays, the demo and the tests share."""
 
 import secrets
+import time
 
-from edge_avloc.capture.window import Window
-from edge_avloc.messages import Health, Snapshot
-from edge_avloc.rig.calibration import Size
+from edge_avloc import models
+from edge_avloc.capture.window import Frame, Window
+from edge_avloc.fusion import report
+from edge_avloc.fusion.attention import choose_speaker
+from edge_avloc.fusion.inspection import inspect
+from edge_avloc.fusion.robot import Robot
+from edge_avloc.fusion.speaking import SpeakingModel
+from edge_avloc.fusion.track import Track
+from edge_avloc.fusion.tracker import Tracker
+from edge_avloc.hearing.ears import LAG_S, Ears
+from edge_avloc.internals import Internals
+from edge_avloc.messages import MAX_PEOPLE, WINDOW_S, Health, SensorState, Snapshot
+from edge_avloc.rig.calibration import Size, load_calibration
 from edge_avloc.rig.settings import Rig
+from edge_avloc.vision.eyes import Eyes
+from edge_avloc.warm_up import load_kernels
+
+POSE_TIMING_S = 0.03  # how far the neck's clock and the sensors' may disagree
+SIGHT_LASTS_S = 0.3  # without a new frame, as from a slow camera
 
 
 class Pipeline:
@@ -15,18 +31,95 @@ class Pipeline:
     """
 
     def __init__(self, rig: Rig, picture_size: Size | None = None) -> None:
-        self._rig, self._run_id, self._seq = rig, secrets.token_hex(4), -1
+        self.eyes = Eyes(load_calibration(rig), models.find(models.FACES)) if rig.camera else None
+        if self.eyes and picture_size:
+            self.eyes.fit_to(picture_size)
+        self.ears = Ears(rig.microphones, models.find(models.SPEECH)) if rig.microphones else None
+        self.tracker = Tracker(SpeakingModel(self.ears.speech.detector.name) if self.ears else None)
+        self.robot = Robot()
+        self._run_id, self._seq = secrets.token_hex(4), -1
+        self._speaker: Track | None = None
+        self._frame: Frame | None = None  # the last one that was usable
+        load_kernels()
 
     def step(self, window: Window) -> Snapshot:
         """Advance to `window.end_t`. Reads no device or socket, and no clock but to time itself."""
+        started_s = time.thread_time()
+        robot, tracker, end_t = self.robot, self.tracker, window.end_t
         self._seq += 1
-        lost = [cause for cause in (window.camera_lost, window.microphones_lost) if cause]
-        health = Health(
-            "absent" if not self._rig.camera else "lost" if window.camera_lost else "ok",
-            "absent" if not self._rig.microphones else "lost" if window.microphones_lost else "ok",
-            None, None, window.overruns, lost + window.warnings,
-        )  # fmt: skip
+        robot.hear_from(window.controls, end_t)
+        frame = window.frames[-1] if window.frames else None
+        heard_t = end_t - LAG_S
+        tracker.advance(frame.t if frame else heard_t)
+        seeing = self._look(frame, end_t)
+
+        audible, pose = robot.is_audible(end_t), robot.pose(heard_t)
+        heard = self.ears.listen(window.sound, audible) if self.ears and window.sound else None
+        tracker.fuse(heard, pose, POSE_TIMING_S * robot.turn_rate(tracker.t), audible, end_t)
+        pose = robot.pose(end_t)
+        tracker.age(WINDOW_S, pose, self.eyes.stereo if self.eyes and seeing else None)
+
+        listed, health = [track for track in tracker.tracks if track.is_listed], self._health(window)
+        if len(listed) > MAX_PEOPLE:
+            listed = report.nearest(listed, pose.origin, MAX_PEOPLE)
+            health.warnings.append(f"There are more than {MAX_PEOPLE} people; only the nearest are listed.")
+        self._speaker = speaker = choose_speaker(self._speaker, listed, end_t)
+        ahead_s, array, head = end_t - tracker.t, tracker.clustering.array, robot.head(end_t)
         return Snapshot(
-            run_id=self._run_id, seq=self._seq, t=window.end_t, t_unix=window.end_unix_t, compute_ms=0.0,
-            speaker=None, look_at=None, head=None, robot_speaking=False, people=[], health=health,
-        )  # fmt: skip
+            run_id=self._run_id,
+            seq=self._seq,
+            t=end_t,
+            t_unix=window.end_unix_t,
+            speaker=speaker.id if speaker else None,
+            look_at=report.look_at(speaker, ahead_s, robot.base(end_t), array, head) if speaker else None,
+            head=head,
+            robot_speaking=robot.is_speaking(end_t),
+            people=sorted((report.describe(track, ahead_s, pose, array) for track in listed), key=lambda p: p.id),
+            health=health,
+            compute_ms=round(1000 * (time.thread_time() - started_s + window.capture_s), 3),
+        )
+
+    def internals(self) -> Internals:
+        """The last step's observations and their assignments."""
+        frame_t, pose = self._frame.t if self._frame else None, self.robot.pose(self.tracker.t)
+        faults = {**self._camera_faults, **self._microphone_faults}
+        return inspect(self.tracker.clustering, self.eyes, self.ears, pose, frame_t, faults)
+
+    def _look(self, frame: Frame | None, end_t: float) -> bool:
+        """Whether the camera is giving usable pictures."""
+        eyes, tracker = self.eyes, self.tracker
+        if eyes and frame:
+            pose = self.robot.pose(frame.t)
+            faces = eyes.look(frame, tracker.expected_faces(pose), tracker.hints(pose, self._seq))
+            self._frame = None if faces is None else frame
+            if faces is not None:
+                tracker.see(faces, pose, eyes.fit_to(frame.size), eyes.detector.confirmations)
+                return True
+        if self._frame and end_t - self._frame.t < SIGHT_LASTS_S:
+            return True
+        tracker.lose_sight()
+        return False
+
+    @property
+    def _camera_faults(self) -> dict[str, str]:
+        return self.eyes.monitor.faults if self.eyes else {}
+
+    @property
+    def _microphone_faults(self) -> dict[str, str]:
+        return self.ears.monitor.faults if self.ears else {}
+
+    def _health(self, window: Window) -> Health:
+        warnings = list(window.warnings)
+
+        def state(present: object, lost: str | None, faults: dict[str, str]) -> SensorState:
+            warnings.extend([lost] if lost else faults.values())
+            return "absent" if not present else "lost" if lost else "degraded" if faults else "ok"
+
+        return Health(
+            camera=state(self.eyes, window.camera_lost, self._camera_faults),
+            microphones=state(self.ears, window.microphones_lost, self._microphone_faults),
+            face_detector=self.eyes.detector.name if self.eyes else None,
+            speech_detector=self.ears.speech.detector.name if self.ears else None,
+            overruns=window.overruns,
+            warnings=warnings,
+        )

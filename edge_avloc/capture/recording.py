@@ -43,7 +43,9 @@ class Recording:
             if self._video and not self._video.is_jpeg:  # reading such a file decodes it
                 window.capture_s = time.thread_time() - started
             window.sound = self._audio.read(window.end_t) if self._audio else None
-            if not window.sound and not (self._video and window.end_t <= frames.last_t + self._video.period_s + EPSILON_S):
+            if not window.sound and not (
+                self._video and window.end_t <= frames.last_t + self._video.period_s + EPSILON_S
+            ):
                 return
             last_frame_t = window.end_t if window.frames else last_frame_t
             if self._video and window.end_t - last_frame_t > CAMERA_LOST_S:

@@ -1,0 +1,152 @@
+"""Sets up one window's GEM from the tracks, and reads out each person's share of the sights and sounds."""
+
+import math
+
+import numpy as np
+
+from edge_avloc.fusion import gem
+from edge_avloc.fusion.speaking import Evidence
+from edge_avloc.fusion.track import Track
+from edge_avloc.geometry import Pose, bearing_per_metre, fill_axes, to_bearings
+from edge_avloc.hearing.correlogram import MAX_CELLS, Itds
+from edge_avloc.jit import kernel
+from edge_avloc.rig.acoustics import MicrophoneArray
+from edge_avloc.vision.eyes import MAX_FACES
+from edge_avloc.vision.face import MAX_POINTS
+
+MAX_SPEAKERS = MAX_FACES + 8
+UNSEEN_REACH = math.radians(2.0)  # sound alone may pull someone only so far in a window, or they steal a neighbour's
+MIN_POINTS = 3.0
+INDEPENDENT_POINTS = 4.0  # a face's points share their pixels, so more of them do not average further
+CELLS_PER_INDEPENDENT = 3.0
+ITD_BIAS_S = 8e-6  # what the room and the model's error leave, however many cells agree
+NO_ROWS = np.empty((0, 5))
+
+
+class Clustering:
+    def __init__(self, array: MicrophoneArray) -> None:
+        self.array = array
+        self.mixture = gem.Mixture.allocate(MAX_SPEAKERS, MAX_FACES * MAX_POINTS, MAX_CELLS, len(array.pairs))
+        self.tracks: list[Track] = []
+        self.points = np.empty((0, 3))  # in the world
+        self.itds = Itds.zeros(0, len(array.pairs))
+        self._origin = np.zeros(3)
+
+    def observe(self, points: np.ndarray, point_noise: np.ndarray, itds: Itds, echo: np.ndarray, ears: Pose) -> None:
+        """Takes the window's observations. Bearings keep the world's axes, about where the head heard from."""
+        self.points, self.itds, self._origin = points, itds, ears.origin
+        bearings = np.empty_like(points)
+        to_bearings(points - ears.origin, bearings)
+        microphones = self.array.positions_m @ ears.rotation.T
+        self._data = gem.Observations(
+            bearings, point_noise, itds, echo, microphones, self.array.pairs, self.array.on_head
+        )
+
+    def fit(self, tracks: list[Track]) -> None:
+        self.tracks, m = tracks, self.mixture
+        for n, track in enumerate(tracks):
+            m.visible[n] = seen = track.face is not None
+            _set_prior(
+                track.position - self._origin,
+                track.covariance,
+                seen,
+                m.prior[n : n + 1],
+                m.prior_variance[n],
+                m.axes[n],
+            )
+        gem.fit(m, self._data, len(tracks), gem.ITERATIONS, False)
+
+    @property
+    def itd_density(self) -> np.ndarray:
+        return self.mixture.itd_density[: len(self.itds.band)]
+
+    @property
+    def itd_means_s(self) -> np.ndarray:
+        return self.mixture.itd_mean[: len(self.tracks)]
+
+    def evidence(self) -> tuple[list[Evidence], Evidence]:
+        """For each track, and for the whole room."""
+        m, count, reliability = self.mixture, len(self.tracks), self.itds.reliability
+        posterior, cells = m.itd_posterior[: len(reliability), :count], float(reliability.sum())
+        gains = cells * np.log1p(-m.itd_share[:count]) - reliability @ np.log(1 + 1e-6 - posterior)
+        columns = m.itd_count.tolist(), gains.tolist(), (self.itds.energy @ posterior).tolist()
+        each = [Evidence(*own, t.face.lips if t.face else None, t.has_range) for t, *own in zip(self.tracks, *columns)]
+        return each, Evidence(cells, 0.0, float(self.itds.energy.sum()), None, False)
+
+    def streams(self, n: int, heard: bool, blur_rad: float) -> tuple[np.ndarray, np.ndarray, float, float]:
+        """Track `n`'s audio and video rows for `kalman.update`, and each stream's innovation as an angle.
+
+        They come from separate sums, or the sound would count twice. `blur_rad` is the doubt in the head's pose.
+        """
+        m, rows = self.mixture, np.empty((3 + len(self.array.pairs), 5))
+        video = audio = NO_ROWS
+        video_rad = audio_rad = 0.0
+        offset = self.tracks[n].position - self._origin
+        if m.point_count[n] >= MIN_POINTS:
+            video, sums = rows[:3], (m.point_count[n], m.point_sum[n], m.point_variance[n])
+            video_rad = _video_rows(offset, m.bearing[n], *sums, blur_rad, video)
+        if heard and m.itd_count[n] >= 1:
+            audio, sums = rows[3:], (m.itd_precision[n], m.itd_sum[n], m.itd_scale[n], m.itd_gradient[n])
+            audio_rad = _audio_rows(offset, m.axes[n, 2] / m.bearing[n, 2], *sums, blur_rad, audio)
+        return audio, video, audio_rad, video_rad
+
+
+@kernel
+def _set_prior(
+    offset: np.ndarray, covariance: np.ndarray, seen: bool, prior: np.ndarray, variance: np.ndarray, axes: np.ndarray
+) -> None:
+    to_bearings(offset.reshape(1, 3), prior)
+    fill_axes(prior[0], axes)
+    for a in range(3):
+        metres2 = 1e-6
+        for i in range(3):
+            for j in range(3):
+                metres2 += axes[a, i] * covariance[i, j] * axes[a, j]
+        variance[a] = metres2 * bearing_per_metre(prior[0], a) ** 2
+        if not seen:
+            variance[a] = min(variance[a], UNSEEN_REACH**2)
+
+
+@kernel
+def _video_rows(
+    offset: np.ndarray,
+    bearing: np.ndarray,
+    count: float,
+    sums: np.ndarray,
+    variance: np.ndarray,
+    blur_rad: float,
+    rows: np.ndarray,
+) -> float:
+    mean = bearing + sums / count
+    fill_axes(mean, rows)
+    for a in range(3):
+        rows[a, 3] = (a == 2) / mean[2] - (rows[a, 0] * offset[0] + rows[a, 1] * offset[1] + rows[a, 2] * offset[2])
+        rows[a, 4] = (variance[a] / min(count, INDEPENDENT_POINTS) + (a < 2) * blur_rad**2) / bearing_per_metre(
+            mean, a
+        ) ** 2
+    return rows[0, 3] * mean[2]
+
+
+@kernel
+def _audio_rows(
+    offset: np.ndarray,
+    fitted: np.ndarray,
+    precision: float,
+    sums: np.ndarray,
+    scale: float,
+    gradients: np.ndarray,
+    blur_rad: float,
+    rows: np.ndarray,
+) -> float:
+    """Linearised at the fitted position, which is nearer the truth than the predicted one."""
+    range_m2, innovations_s2, slopes_s2 = (fitted**2).sum(), 0.0, 1e-18
+    for p in range(len(sums)):
+        rows[p, 3], slope_s2 = sums[p] / precision, 0.0
+        for i in range(3):
+            rows[p, i] = gradients[p, i]
+            rows[p, 3] += gradients[p, i] * (fitted[i] - offset[i])
+            slope_s2 += gradients[p, i] ** 2 * range_m2
+        rows[p, 4] = CELLS_PER_INDEPENDENT * scale / precision + len(sums) * (ITD_BIAS_S**2 + slope_s2 * blur_rad**2)
+        innovations_s2 += rows[p, 3] ** 2
+        slopes_s2 += slope_s2
+    return math.sqrt(innovations_s2 / slopes_s2)

@@ -1,0 +1,306 @@
+"""Audio-visual clustering by generalised EM.
+
+Khalidov, Forbes, Hansard, Arnaud and Horaud, "Detection and localization of 3D audio-visual objects using
+unsupervised clustering", 2008. Points and ITDs follow two Gaussian mixtures, each with an outlier class, whose means
+are tied through the speakers' positions. Where this departs from the paper:
+
+- A position is a bearing (see `geometry`), so that speakers may be anywhere round the head.
+- The tracker's prediction is a prior on it, since sound alone fixes only one of its three coordinates.
+- The points' spread is shared in metres and projected for each speaker, on top of the matching noise.
+- An auditory observation has an ITD for every pair, each known modulo a period, and counts by its reliability.
+  Its outlier density is given, since echoes are uniform in direction and not in delay.
+- Mixing shares and ITD spreads have pseudo-counts, and start afresh each window.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_avloc.geometry import bearing_per_metre, fill_axes, wrap
+from edge_avloc.hearing.correlogram import Itds
+from edge_avloc.jit import kernel
+from edge_avloc.rig.acoustics import fill_itds
+
+ITERATIONS = 4  # enough from a prediction
+SPREAD_M = (0.008, 0.10)  # from the error of a well-matched point to the size of a head
+VIEW_VOLUME = 3.0  # of bearing space, over which stray points are uniform
+ITD_SCALE = (0.6, 2.5)  # a speaker's ITD variance, over what the correlogram expects
+SCALE_COUNT, SHARE_COUNT = 8.0, 0.3  # pseudo-counts
+TURN = 2 * math.pi
+
+
+class Observations(NamedTuple):
+    """All in axes centred on the head. Sizes: M points, K cells, P pairs."""
+
+    points: np.ndarray  # (M, 3) bearings
+    point_noise: np.ndarray  # (3,) variance of matching
+    itds: Itds
+    echo_density: np.ndarray  # (K,) on the scale of exp(-misfit / 2)
+    microphones: np.ndarray
+    pairs: np.ndarray
+    on_head: bool
+
+
+class Mixture(NamedTuple):
+    """Parameters, statistics and scratch space for N speakers, allocated once. Index -1 is the outlier class."""
+
+    prior: np.ndarray  # (N, 3) bearings; set by the caller, with the next two
+    prior_variance: np.ndarray  # (N, 3)
+    visible: np.ndarray  # (N,) whether the speaker may own points
+
+    bearing: np.ndarray  # (N, 3) the estimates
+    spread_m2: np.ndarray  # (3,) the paper's Σ
+    itd_scale: np.ndarray  # (N,) its σ²
+    point_share: np.ndarray  # (N + 1,) its π
+    itd_share: np.ndarray  # (N + 1,) its π'
+
+    point_posterior: np.ndarray  # (M, N + 1) its α
+    itd_posterior: np.ndarray  # (K, N + 1) its α'
+    itd_density: np.ndarray  # (K,) of each cell under the whole mixture
+    point_variance: np.ndarray  # (N, 3) Σ projected, plus noise
+    point_count: np.ndarray  # (N + 1,)
+    point_sum: np.ndarray  # (N, 3) of residuals
+    point_squares: np.ndarray  # (N, 3)
+    itd_count: np.ndarray  # (N + 1,)
+    itd_precision: np.ndarray  # (N,) before `itd_scale`
+    itd_sum: np.ndarray  # (N, P) of residuals, weighted by precision
+    itd_misfit: np.ndarray  # (N,)
+    itd_mean: np.ndarray  # (N, P) G(s)
+    itd_gradient: np.ndarray  # (N, P, 3) per metre
+    axes: np.ndarray  # (N, 3, 3) of each bearing
+    scratch: np.ndarray  # (8, 3)
+    trial: np.ndarray  # (P,)
+
+    @classmethod
+    def allocate(cls, speakers: int, points: int, cells: int, pairs: int) -> "Mixture":
+        n, classes = speakers, speakers + 1
+        shapes = [(n, 3), (n, 3), n, (n, 3), 3, n, classes, classes, (points, classes), (cells, classes), cells]
+        shapes += [(n, 3), classes, (n, 3), (n, 3), classes, n, (n, pairs), n, (n, pairs), (n, pairs, 3), (n, 3, 3)]
+        return cls(*(np.zeros(shape) for shape in (*shapes, (8, 3), pairs)))  # type: ignore[call-overload]
+
+
+@kernel
+def fit(mixture: Mixture, data: Observations, speakers: int, iterations: int, relaxed: bool) -> float:
+    """Fits the first `speakers` slots, starting from their priors. Returns the log posterior."""
+    start(mixture, speakers)
+    for q in range(iterations):
+        expect(mixture, data, speakers)
+        maximise(mixture, data, speakers, 0.5 + 0.5 / (q + 1) if relaxed else 1.0)
+    return expect(mixture, data, speakers)
+
+
+@kernel
+def start(mixture: Mixture, speakers: int) -> None:
+    for n in range(speakers):
+        for axis in range(3):
+            mixture.bearing[n, axis] = mixture.prior[n, axis]
+    mixture.spread_m2[:] = SPREAD_M[1] ** 2
+    mixture.itd_scale[:] = 1.0
+    mixture.point_share[:] = mixture.itd_share[:] = 0.5 / max(speakers, 1)
+    mixture.point_share[-1] = mixture.itd_share[-1] = 0.5 if speakers else 1.0
+
+
+@kernel
+def expect(mixture: Mixture, data: Observations, speakers: int) -> float:
+    """The E step, equations (8) and (9), and the sums that the M step needs. Returns the log posterior."""
+    m = mixture
+    log_prior = SHARE_COUNT * math.log(m.point_share[-1] * m.itd_share[-1])
+    for n in range(speakers):
+        _predict_itds(m.bearing[n], data, m.axes[n], m.scratch[0], m.itd_mean[n], m.itd_gradient[n])
+        for axis in range(3):
+            m.point_variance[n, axis] = _projection(m, n, axis) * m.spread_m2[axis] + data.point_noise[axis]
+            log_prior -= 0.5 * (m.bearing[n, axis] - m.prior[n, axis]) ** 2 / m.prior_variance[n, axis]
+        log_prior += SHARE_COUNT * math.log(m.point_share[n] * m.itd_share[n])
+        log_prior -= 0.5 * SCALE_COUNT * (math.log(m.itd_scale[n]) + 1 / m.itd_scale[n])
+    return log_prior + _assign_points(m, data.points, speakers) + _assign_itds(m, data, speakers)
+
+
+@kernel
+def _assign_points(mixture: Mixture, points: np.ndarray, speakers: int) -> float:
+    posterior, bearing, variance = mixture.point_posterior, mixture.bearing, mixture.point_variance
+    count, sums, squares = mixture.point_count, mixture.point_sum, mixture.point_squares
+    count[:] = sums[:] = squares[:] = 0.0
+    posterior[: len(points), -1] = mixture.point_share[-1] / VIEW_VOLUME
+    for n in range(speakers):
+        peak = mixture.visible[n] * mixture.point_share[n]
+        peak /= math.sqrt(TURN**3 * variance[n, 0] * variance[n, 1] * variance[n, 2])
+        for i in range(len(points)):
+            misfit = wrap(points[i, 0] - bearing[n, 0], TURN) ** 2 / variance[n, 0]
+            for axis in (1, 2):
+                misfit += (points[i, axis] - bearing[n, axis]) ** 2 / variance[n, axis]
+            posterior[i, n] = peak * math.exp(-0.5 * misfit) if misfit < 60 else 0.0
+    log_likelihood = 0.0
+    for i in range(len(points)):
+        log_likelihood += math.log(_normalise(posterior, i, speakers))
+        count[-1] += posterior[i, -1]
+        for n in range(speakers):
+            if posterior[i, n] > 0:
+                count[n] += posterior[i, n]
+                for axis in range(3):
+                    residual = points[i, axis] - bearing[n, axis]
+                    residual = wrap(residual, TURN) if axis == 0 else residual
+                    sums[n, axis] += posterior[i, n] * residual
+                    squares[n, axis] += posterior[i, n] * residual**2
+    return log_likelihood
+
+
+@kernel
+def _assign_itds(mixture: Mixture, data: Observations, speakers: int) -> float:
+    posterior, mean, count, sums = mixture.itd_posterior, mixture.itd_mean, mixture.itd_count, mixture.itd_sum
+    precision, misfits, density = mixture.itd_precision, mixture.itd_misfit, mixture.itd_density
+    seconds, period_s, variance_s2, reliability = data.itds[:4]
+    cells, pairs = seconds.shape
+    freedom = len(data.microphones) - 1
+    share = freedom / pairs  # M microphones give only M - 1 independent ITDs
+    count[:] = sums[:] = precision[:] = misfits[:] = 0.0
+    for n in range(speakers):
+        scale = mixture.itd_scale[n]
+        peak = mixture.itd_share[n] * scale ** (-0.5 * freedom)
+        for k in range(cells):
+            misfit = 0.0
+            for p in range(pairs):
+                misfit += wrap(seconds[k, p] - mean[n, p], period_s[k]) ** 2
+            misfit *= share / (variance_s2[k] * scale)
+            posterior[k, n] = peak * math.exp(-0.5 * misfit) if misfit < 40 else 0.0
+    log_likelihood = 0.0
+    for k in range(cells):
+        posterior[k, -1] = mixture.itd_share[-1] * data.echo_density[k]
+        density[k] = _normalise(posterior, k, speakers)
+        log_likelihood += reliability[k] * math.log(density[k])
+        count[-1] += reliability[k] * posterior[k, -1]
+        for n in range(speakers):
+            if posterior[k, n] > 0:
+                count[n] += reliability[k] * posterior[k, n]
+                weight = reliability[k] * posterior[k, n] * share / variance_s2[k]
+                precision[n] += weight
+                for p in range(pairs):
+                    residual = wrap(seconds[k, p] - mean[n, p], period_s[k])
+                    sums[n, p] += weight * residual
+                    misfits[n] += weight * residual**2
+    return log_likelihood
+
+
+@kernel
+def _normalise(posterior: np.ndarray, row: int, speakers: int) -> float:
+    total = posterior[row, -1]
+    for n in range(speakers):
+        total += posterior[row, n]
+    for n in range(-1, speakers):
+        posterior[row, n] /= total
+    return total
+
+
+@kernel
+def maximise(mixture: Mixture, data: Observations, speakers: int, gain: float) -> None:
+    """The M step: each position takes one Gauss-Newton step, then the variances follow by the same `gain`."""
+    m = mixture
+    for n in range(speakers):
+        _move(m, data, n, gain)
+        scale = (m.itd_misfit[n] + SCALE_COUNT) / ((len(data.microphones) - 1) * m.itd_count[n] + SCALE_COUNT)
+        m.itd_scale[n] += gain * (min(max(scale, ITD_SCALE[0]), ITD_SCALE[1]) - m.itd_scale[n])
+    for axis in range(3):
+        total_m2 = count = 1e-12
+        for n in range(speakers):
+            own = 1 - data.point_noise[axis] / m.point_variance[n, axis]  # the part of a residual that is not noise
+            total_m2 += own**2 * m.point_squares[n, axis] / _projection(m, n, axis)
+            total_m2 += (1 - own) * m.spread_m2[axis] * m.point_count[n]
+            count += m.point_count[n]
+        m.spread_m2[axis] += gain * (min(max(total_m2 / count, SPREAD_M[0] ** 2), SPREAD_M[1] ** 2) - m.spread_m2[axis])
+    for shares, counts in ((m.point_share, m.point_count), (m.itd_share, m.itd_count)):  # equation (13)
+        total = counts.sum() + SHARE_COUNT * (speakers + 1)
+        for n in range(-1, speakers):
+            shares[n] = (counts[n] + SHARE_COUNT) / total
+
+
+@kernel
+def linearise(mixture: Mixture, n: int, gradient: np.ndarray, hessian: np.ndarray) -> None:
+    """Equation (14), with the prior, and the Gauss-Newton matrix."""
+    m, slope = mixture, mixture.scratch[7]
+    hessian[:] = 0.0
+    for a in range(3):
+        gradient[a] = m.point_sum[n, a] / m.point_variance[n, a]
+        gradient[a] += (m.prior[n, a] - m.bearing[n, a]) / m.prior_variance[n, a]
+        hessian[a, a] = m.point_count[n] / m.point_variance[n, a] + 1 / m.prior_variance[n, a]
+    for p in range(m.itd_sum.shape[1]):
+        for a in range(3):
+            slope[a] = 0.0
+            for axis in range(3):
+                slope[a] += m.itd_gradient[n, p, axis] * m.axes[n, a, axis] / bearing_per_metre(m.bearing[n], a)
+        for a in range(3):
+            gradient[a] += slope[a] * m.itd_sum[n, p] / m.itd_scale[n]
+            for b in range(3):
+                hessian[a, b] += slope[a] * slope[b] * m.itd_precision[n] / m.itd_scale[n]
+
+
+@kernel
+def _move(mixture: Mixture, data: Observations, n: int, gain: float) -> None:
+    """Halves the step until it gains: G is far from linear along a pair's axis."""
+    m = mixture
+    step, trial, hessian = m.scratch[1], m.scratch[2], m.scratch[3:6]
+    linearise(m, n, step, hessian)
+    _solve(hessian, step)
+    for _ in range(5):
+        for a in range(3):
+            trial[a] = m.bearing[n, a] + gain * step[a]
+        gain /= 2
+        if trial[2] < 1e-3 or abs(trial[1]) > 1.5:
+            continue
+        _predict_itds(trial, data, m.axes[n], m.scratch[0], m.trial, m.itd_gradient[n])
+        misfit_change = 0.0
+        for p in range(len(m.trial)):
+            misfit_change += _squares_change(m.trial[p] - m.itd_mean[n, p], m.itd_sum[n, p], m.itd_precision[n])
+        loss = misfit_change / m.itd_scale[n]
+        for a in range(3):
+            shift = trial[a] - m.bearing[n, a]
+            loss += _squares_change(shift, m.point_sum[n, a], m.point_count[n]) / m.point_variance[n, a]
+            loss += _squares_change(shift, m.prior[n, a] - m.bearing[n, a], 1.0) / m.prior_variance[n, a]
+        if loss <= 0:
+            m.itd_misfit[n] += misfit_change
+            for a in range(3):
+                m.point_squares[n, a] += _squares_change(
+                    trial[a] - m.bearing[n, a], m.point_sum[n, a], m.point_count[n]
+                )
+                m.bearing[n, a] = trial[a]
+            return
+
+
+@kernel
+def _squares_change(shift: float, residual_sum: float, count: float) -> float:
+    """How a sum of squared residuals changes when their mean is shifted."""
+    return shift * (count * shift - 2 * residual_sum)
+
+
+@kernel
+def _projection(mixture: Mixture, n: int, axis: int) -> float:
+    """From square metres to a bearing's variance. Taken at the prior, so that it holds still during a fit."""
+    return bearing_per_metre(mixture.prior[n], axis) ** 2
+
+
+@kernel
+def _predict_itds(
+    bearing: np.ndarray,
+    data: Observations,
+    axes: np.ndarray,
+    point: np.ndarray,
+    itds: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    fill_axes(bearing, axes)
+    for axis in range(3):
+        point[axis] = axes[2, axis] / bearing[2]
+    fill_itds(point, data.microphones, data.pairs, data.on_head, itds, gradients)
+
+
+@kernel
+def _solve(matrix: np.ndarray, vector: np.ndarray) -> None:
+    """Gauss-Jordan in place, for a positive definite 3x3: `np.linalg.solve` would allocate."""
+    for i in range(3):
+        for j in range(3):
+            if j != i:
+                factor = matrix[j, i] / matrix[i, i]
+                vector[j] -= factor * vector[i]
+                for k in range(3):
+                    matrix[j, k] -= factor * matrix[i, k]
+    for i in range(3):
+        vector[i] /= matrix[i, i]

@@ -1,0 +1,54 @@
+"""Whether a new face or voice is someone already known. Scores are log odds against a stranger."""
+
+import math
+
+import numpy as np
+from edge_avloc.fusion.directions import Directions
+from edge_avloc.fusion.track import Track
+from edge_avloc.geometry import Pose
+from edge_avloc.vision.face import Face
+
+ROOM_M2 = 20.0  # of floor, over which a stranger may appear
+ELSEWHERE = 0.2  # the chance that someone long unseen is not where they were
+HEIGHT_SPREAD_M = 0.05
+SAME_LOOK, LOOK_SLOPE = 0.25, 40.0
+
+
+def score_face(track: Track, face: Face, pose: Pose, t: float, directions: Directions | None) -> float:
+    position = pose.to_world(face.position)
+    if track.last_seen_t is None:
+        return 1 - _resolutions_apart(track.position, position, pose, directions) / 1.5 if directions else -1.0
+    offset = position - track.position
+    spread_m2 = (track.covariance[0, 0] + track.covariance[1, 1]) / 2 + (0.1 + 0.03 * face.position[0] ** 2) ** 2
+    here = ROOM_M2 / (2 * math.pi * spread_m2) * math.exp(-0.5 * (offset[:2] @ offset[:2]) / spread_m2)
+    elsewhere = ELSEWHERE * min((t - track.last_seen_t) / 3, 1.0) ** 2 + 1e-3
+    height = max(1 - 0.5 * (offset[2] / HEIGHT_SPREAD_M) ** 2, -2.5)  # people do stand up
+    return math.log((1 - elsewhere) * here + elsewhere) + height + _score_look(track.appearance, face.appearance)
+
+
+def look_distance(known: np.ndarray, new: np.ndarray) -> float:
+    return float(np.nanmean(np.minimum(np.abs(known - new), 0.7)))
+
+
+def _score_look(known: np.ndarray | None, new: np.ndarray | None) -> float:
+    if known is None or new is None:
+        return -1.0
+    return min(max(LOOK_SLOPE * (SAME_LOOK - look_distance(known, new)), -4.0), 4.0)
+
+
+def score_voice(track: Track, voice: Track, pose: Pose, directions: Directions) -> float:
+    """Someone who was last seen walking may be some way from where they were."""
+    return 1 - _resolutions_apart(track.position, voice.position, pose, directions) / (3.5 if track.has_range else 1.7)
+
+
+def _resolutions_apart(first: np.ndarray, second: np.ndarray, pose: Pose, directions: Directions) -> float:
+    itds_s = directions.array.itds_s(pose.to_head(np.array([first, second])))
+    return float(np.abs(itds_s[0] - itds_s[1]).max() / directions.resolution_s)
+
+
+def remember_look(track: Track, face: Face) -> None:
+    """A running mean, since one frame may catch a turned head or a passer-by."""
+    if face.appearance is not None:
+        known = face.appearance if track.appearance is None else track.appearance
+        blend = known + 0.15 * (face.appearance - known)
+        track.appearance = np.where(np.isnan(blend), np.fmax(known, face.appearance), blend)

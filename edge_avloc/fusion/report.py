@@ -1,0 +1,63 @@
+"""Tracks as the robot is told of them: predicted to the end of the window, in the head frame."""
+
+import numpy as np
+
+from edge_avloc.fusion.track import Track
+from edge_avloc.geometry import Pose, angles_deg
+from edge_avloc.messages import HeadPose, Person
+from edge_avloc.rig.acoustics import MicrophoneArray
+
+# Errors that last from frame to frame, which the filter cannot know of.
+CENTRE_BIAS_M = 0.007  # where on a face its centre is
+RANGE_BIAS = 0.005  # of the range
+
+
+def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -> Person:
+    assert track.id is not None
+    state, covariance = track.predicted(ahead_s)
+    position = pose.to_head(state[:3])
+    azimuth_deg, elevation_deg = angles_deg(position if track.has_range else array.in_front(position))
+    position_m = velocity_mps = covariance_m2 = None
+    if track.has_range:
+        spread = pose.rotation.T @ covariance[:3, :3] @ pose.rotation + RANGE_BIAS**2 * position[:, None] * position
+        spread.flat[::4] += CENTRE_BIAS_M**2
+        position_m, velocity_mps = (
+            tuple(position.round(4).tolist()),
+            tuple((state[3:] @ pose.rotation).round(3).tolist()),
+        )
+        covariance_m2 = tuple(map(tuple, ((spread + spread.T) / 2).round(8).tolist()))
+    voice = track.voice
+    return Person(
+        id=track.id,
+        state="seen" if track.face else "heard" if voice.speaking else "predicted",
+        position_m=position_m,
+        velocity_mps=velocity_mps,
+        covariance_m2=covariance_m2,
+        azimuth_deg=_azimuth(azimuth_deg),
+        elevation_deg=round(elevation_deg, 2) if track.has_range or array.dimensions == 3 else None,
+        speaking=voice.speaking,
+        speaking_probability=round(voice.probability, 3),
+        first_t=round(track.first_t, 3),
+        last_seen_t=track.last_seen_t and round(track.last_seen_t, 3),
+        last_spoke_t=voice.spoke_t,
+    )
+
+
+def look_at(track: Track, ahead_s: float, base: Pose, array: MicrophoneArray, head: HeadPose | None) -> HeadPose:
+    """A pose on the base and not a turn from the present one, so it stays right however late it is read."""
+    yaw_deg, pitch_deg = angles_deg(base.to_head(track.predicted(ahead_s)[0][:3]))
+    if not track.has_range and array.dimensions < 3:  # the elevation is unknown, so leave the neck's alone
+        pitch_deg = head.pitch_deg if head else 0.0
+    return HeadPose(_azimuth(yaw_deg), round(pitch_deg, 2))
+
+
+def nearest(tracks: list[Track], origin: np.ndarray, count: int) -> list[Track]:
+    """Those who are seen or speaking come before those who are only remembered."""
+    ranked = sorted(
+        tracks, key=lambda t: (not (t.face or t.voice.speaking), float(np.linalg.norm(t.position - origin)))
+    )
+    return ranked[:count]
+
+
+def _azimuth(degrees: float) -> float:
+    return 180.0 if round(degrees, 2) == -180 else round(degrees, 2)

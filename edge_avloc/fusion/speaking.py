@@ -1,0 +1,111 @@
+"""Who is speaking. Each person has their own on/off estimate, so any number can speak at once.
+
+The paper calls someone a speaker if one ITD is assigned to them, which every echo and door satisfies. Here a small
+network weighs their share of the sound, the speech gate and their lips over the last seconds.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_avloc.hearing.speech import SpeechGate
+from edge_avloc.learned import History, Network
+from edge_avloc.messages import WINDOW_S
+
+CUES = 17
+LIP_CUES = (9, 10)  # where their own and their rivals' lips stand among the cues
+STARTS, STOPS = 0.55, 0.4  # probabilities
+SOUNDING_GAIN = 3.0
+PEAK_KEPT = 0.98  # of the loudest recent energy, a window
+LOUDNESS_DECADES = 4.0
+
+
+class Loudness:
+    """1 at the recent peak, 0 at 40 dB below it."""
+
+    def __init__(self) -> None:
+        self._peak = 1e-20
+
+    def __call__(self, energy: float) -> float:
+        self._peak = max(PEAK_KEPT * self._peak, energy, 1e-20)
+        return max(0.0, 1 + math.log10(energy / self._peak + 1e-9) / LOUDNESS_DECADES)
+
+
+class Voice:
+    def __init__(self) -> None:
+        self.history, self.loudness = History(CUES), Loudness()
+        self.probability, self.speaking = 0.0, False
+        self.spoken_s = 0.0
+        self.spoke_t: float | None = None
+        self.sounded_t = -math.inf  # speech or not
+
+    def decide(self, probability: float, t: float) -> None:
+        self.probability = probability
+        self.speaking = probability > (STOPS if self.speaking else STARTS)
+        if self.speaking:
+            self.spoken_s += WINDOW_S
+            self.spoke_t = t
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the clustering gave one person in one window."""
+
+    cells: float
+    gain: float  # the log-likelihood that would be lost without them
+    energy: float
+    lips: float | None
+    was_seen: bool
+
+
+class SpeakingModel:
+    def __init__(self, gate_name: str) -> None:
+        self._network = Network(f"speaking_{gate_name}")
+        self._loudness = Loudness()
+
+    def update(
+        self,
+        voices: list[Voice],
+        evidence: list[Evidence],
+        likeness: np.ndarray,
+        room: Evidence,
+        gate: SpeechGate,
+        robot_audible: bool,
+        all_round: bool,
+        t: float,
+    ) -> None:
+        """`likeness[i, j]` is 1 for two who sound from the same direction. `room` sums every class, outliers too."""
+        loudness = self._loudness(room.energy)
+        if not voices:
+            return
+        gains = [math.log1p(max(own.gain, 0.0)) for own in evidence]
+        lips = [max(own.lips or 0.0, 0.0) for own in evidence]
+        for n, (voice, own, alike) in enumerate(zip(voices, evidence, likeness.tolist())):
+            others = [k for k in range(len(voices)) if k != n]
+            rival = max((gains[k] for k in others), default=0.0)
+            voice.history.add(
+                [
+                    math.log1p(own.cells) / 3,
+                    own.cells / (room.cells + 3),
+                    gains[n] / 3,
+                    own.energy / (room.energy + 1e-20),
+                    voice.loudness(own.energy),
+                    gains[n] / 3 * (1 - gate.highest),
+                    gate.is_open * min(max(gains[n] - rival, 0.0), 1.0),
+                    rival / 3,
+                    max((gains[k] * alike[k] for k in others), default=0.0) / 3,
+                    lips[n],
+                    max((lips[k] * (0.3 + alike[k]) for k in others), default=0.0),
+                    own.was_seen,
+                    gate.highest,
+                    gate.latest,
+                    loudness,
+                    robot_audible,
+                    1.0 + all_round,
+                ]
+            )
+            if own.gain > SOUNDING_GAIN:
+                voice.sounded_t = t
+        for voice, probability in zip(voices, self._network(np.array([voice.history.inputs for voice in voices]))):
+            voice.decide(float(probability), t)

@@ -1,0 +1,83 @@
+"""One person, or one source of sound that may turn out to be a person."""
+
+import math
+
+import numpy as np
+
+from edge_avloc.fusion import kalman
+from edge_avloc.fusion.directions import VOICE_RANGE_M
+from edge_avloc.fusion.speaking import Voice
+from edge_avloc.fusion.weights import StreamWeight
+from edge_avloc.geometry import Pose
+from edge_avloc.vision.face import Face
+
+SEEN_NOISE = np.array([0.05, 0.05, 0.01])  # m²/s³ of acceleration: people keep their height
+UNSEEN_NOISE = np.array([0.05, 0.05, 0.002])
+SEEN_COAST_S, UNSEEN_COAST_S = 3.0, 0.8
+START_SPREAD = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 0.1])
+WALKING_MPS = 0.2
+
+# How long someone stays listed while neither seen nor heard.
+WALKED_OUT_S, HIDDEN_S, OUT_OF_VIEW_S, VOICE_S = 1.5, 3.0, 20.0, 10.0
+REMEMBERED_S = 60.0  # and how long they can still get their id back
+UNCONFIRMED_S = 1.5
+
+
+class Track:
+    def __init__(self, position: np.ndarray, t: float) -> None:
+        self.id: int | None = None  # given once confirmed
+        self.face: Face | None = None
+        self.voice = Voice()
+        self.weight = StreamWeight()
+        self.appearance: np.ndarray | None = None
+        self.first_t = self.noticed_t = t
+        self.last_seen_t: float | None = None
+        self.absence = 0.0  # at 1 they are no longer listed
+        self.walked_out = False
+        self.place(position)
+
+    def place(self, position: np.ndarray) -> None:
+        """Starts the filter afresh, in the world frame."""
+        self.state, self.covariance = np.concatenate([position, np.zeros(3)]), np.diag(START_SPREAD**2)
+        self.position, self.velocity = self.state[:3], self.state[3:]
+
+    @property
+    def has_range(self) -> bool:
+        return self.last_seen_t is not None
+
+    @property
+    def is_listed(self) -> bool:
+        return self.id is not None and self.absence < 1
+
+    def predicted(self, dt_s: float) -> tuple[np.ndarray, np.ndarray]:
+        state, covariance = self.state.copy(), self.covariance.copy()
+        self._predict(state, covariance, dt_s)
+        return state, covariance
+
+    def advance(self, dt_s: float) -> None:
+        self._predict(self.state, self.covariance, dt_s)
+
+    def _predict(self, state: np.ndarray, covariance: np.ndarray, dt_s: float) -> None:
+        noise, coast_s = (SEEN_NOISE, SEEN_COAST_S) if self.face else (UNSEEN_NOISE, UNSEEN_COAST_S)
+        kalman.predict(state, covariance, dt_s, noise, coast_s)
+
+    def keep_at_voice_range(self, pose: Pose) -> None:
+        """Sound says nothing of range, so the filter must not wander along it."""
+        offset = self.position - pose.origin
+        self.position[:] = pose.origin + offset * VOICE_RANGE_M / max(math.hypot(*offset), 1e-6)
+
+    def age(self, t: float, dt_s: float, in_view: bool) -> None:
+        """`in_view`: a working camera would see them, if they were where they are predicted."""
+        if self.face or self.voice.speaking:
+            self.absence, self.noticed_t, self.walked_out = 0.0, t, False
+        elif self.last_seen_t is None:  # a voice earns its place by talking
+            self.absence += dt_s / min(max(2 * self.voice.spoken_s - 1, 0.1), VOICE_S)
+        else:
+            just_lost = t - self.last_seen_t < 0.5 and self.noticed_t <= self.last_seen_t + dt_s
+            self.walked_out |= just_lost and not in_view and math.hypot(*self.velocity) > WALKING_MPS
+            self.absence += dt_s / (WALKED_OUT_S if self.walked_out else HIDDEN_S if in_view else OUT_OF_VIEW_S)
+
+    def is_forgotten(self, t: float) -> bool:
+        if self.id is None:
+            return t - max(self.noticed_t, self.voice.sounded_t) > UNCONFIRMED_S
+        return t - self.noticed_t > (REMEMBERED_S if self.has_range else min(30 * self.voice.spoken_s, REMEMBERED_S))

@@ -1,0 +1,169 @@
+"""Keeps the list of people: births, ids, updates and deaths."""
+
+import itertools
+import math
+
+import numpy as np
+
+from edge_avloc.fusion import identity, kalman
+from edge_avloc.fusion.clustering import MAX_SPEAKERS, Clustering
+from edge_avloc.fusion.directions import Directions
+from edge_avloc.fusion.speaking import SpeakingModel
+from edge_avloc.fusion.track import Track
+from edge_avloc.geometry import Pose
+from edge_avloc.hearing.correlogram import Itds
+from edge_avloc.hearing.ears import Heard
+from edge_avloc.rig.acoustics import MicrophoneArray
+from edge_avloc.vision.face import Face
+from edge_avloc.vision.stereo import Stereo
+
+MAX_TRACKS = 48
+MATCH_PX, DISPARITY_PX = 0.2, 0.12  # the noise of one matched point
+VOICE_CONFIRMED = 0.7  # the probability of speech that makes a sound a person
+DEAF = MicrophoneArray(np.array([[0.0, 0.1, 0.0], [0.0, -0.1, 0.0]]), False)  # shapes the mixture if there is no sound
+
+
+class Tracker:
+    """Each window: `advance`, then `see` if there was a picture, then `fuse`."""
+
+    def __init__(self, speaking: SpeakingModel | None) -> None:
+        self.tracks: list[Track] = []
+        self.t = -math.inf
+        self.clustering = Clustering(DEAF)
+        self._directions: Directions | None = None
+        self._speaking, self._ids, self._scratch = speaking, itertools.count(1), np.empty((2, 6))
+        self._points, self._point_noise = np.empty((0, 3)), np.ones(3)
+
+    def advance(self, t: float) -> None:
+        for track in self.tracks:
+            track.advance(max(t - self.t, 0.0))
+        self.t, self._points = max(t, self.t), np.empty((0, 3))
+
+    def expected_faces(self, pose: Pose) -> dict[Face, np.ndarray]:
+        return {track.face: pose.to_head(track.position) for track in self.tracks if track.face}
+
+    def hints(self, pose: Pose, turn: int) -> list[np.ndarray]:
+        """Where people who are missing should be. Each comes first in turn."""
+        places = [pose.to_head(t.position) for t in self.tracks if t.is_listed and t.has_range and not t.face]
+        return places[turn % len(places) :] + places[: turn % len(places)] if places else []
+
+    def lose_sight(self) -> None:
+        for track in self.tracks:
+            track.face = None
+
+    def see(self, faces: list[Face], pose: Pose, stereo: Stereo, confirmations: int) -> None:
+        """A new person needs so many `confirmations` by the detector."""
+        for track in self.tracks:
+            track.face = track.face if track.face in faces else None
+        self._adopt([face for face in faces if all(face is not track.face for track in self.tracks)], pose)
+        for track in self.tracks:
+            if face := track.face:
+                track.last_seen_t = self.t
+                if face.confirmed_t >= self.t:
+                    identity.remember_look(track, face)
+                if track.id is None and face.confirmations >= confirmations:
+                    track.id = next(self._ids)
+        if faces:
+            self._points = pose.to_world(np.concatenate([face.centres for face in faces]))
+            self._point_noise = (
+                np.array([MATCH_PX, MATCH_PX, DISPARITY_PX / stereo.baseline_m]) / stereo.eyes[0].focal_px
+            ) ** 2
+
+    def _adopt(self, faces: list[Face], pose: Pose) -> None:
+        """Gives each new face to the likeliest person who has none, or to a new one."""
+        missing = [track for track in self.tracks if not track.face and (track.id or track.has_range)]
+        scores = {(t, f): identity.score_face(t, f, pose, self.t, self._directions) for t in missing for f in faces}
+        owners: dict[Face, Track] = {}
+        for (track, face), score in sorted(scores.items(), key=lambda item: -item[1]):
+            if score > 0 and face not in owners and track not in owners.values():
+                owners[face] = track
+        for face in faces:
+            position = pose.to_world(face.position)
+            if face in owners:
+                owners[face].place(position)
+            else:
+                owners[face] = Track(position, self.t)
+                self.tracks.append(owners[face])
+            owners[face].face = face
+
+    def fuse(self, heard: Heard | None, pose: Pose, blur_rad: float, robot_audible: bool, end_t: float) -> None:
+        """Clusters the window's points and ITDs, decides who speaks, and updates every filter."""
+        if heard and heard.array is not self.clustering.array:
+            self.clustering, self._directions = Clustering(heard.array), Directions(heard.array)
+        clustering, directions = self.clustering, self._directions
+        itds = heard.itds if heard else Itds.zeros(0, len(clustering.array.pairs))
+        echo = directions.echo_density(itds) if directions else np.empty(0)
+        clustering.observe(self._points, self._point_noise, itds, echo, pose)
+        clustering.fit(self._candidates(pose))
+        if heard and directions and self._speaking:
+            newcomer = directions.new_talker(itds, clustering.itd_density, pose.yaw, clustering.itd_means_s)
+            if newcomer is not None and len(clustering.tracks) < MAX_SPEAKERS:
+                self.tracks.append(Track(pose.to_world(newcomer), self.t))
+                clustering.fit([*clustering.tracks, self.tracks[-1]])
+            means = clustering.itd_means_s
+            likeness = np.exp(
+                -0.5 * (np.abs(means[:, None] - means).max(axis=2, initial=0) / directions.resolution_s) ** 2
+            )
+            each, room = clustering.evidence()
+            voices, all_round = [track.voice for track in clustering.tracks], heard.array.dimensions > 1
+            self._speaking.update(voices, each, likeness, room, heard.speech, robot_audible, all_round, end_t)
+        for track in self.tracks:
+            if not heard or track not in clustering.tracks:
+                track.voice.decide(0.0, end_t)
+        for n, track in enumerate(clustering.tracks):
+            self._update(n, track, pose, blur_rad, end_t)
+        if directions:
+            self._confirm_voices(pose, directions)
+
+    def _candidates(self, pose: Pose) -> list[Track]:
+        """Who may own observations. A bare voice yields to anyone better known in the same direction."""
+        chosen = [track for track in self.tracks if track.face or (track.has_range and track.is_listed)]
+        voices = sorted(
+            (track for track in self.tracks if not track.has_range), key=lambda track: -track.voice.spoken_s
+        )
+        if voices and self._directions:
+            everyone = chosen + voices
+            itds_s = self.clustering.array.itds_s(pose.to_head(np.array([track.position for track in everyone])))
+            near = (np.abs(itds_s[:, None] - itds_s).max(axis=2) < 0.8 * self._directions.resolution_s).tolist()
+            rows = list(range(len(chosen)))
+            for row in range(len(chosen), len(everyone)):
+                if not any(near[row][other] for other in rows):
+                    rows.append(row)
+            chosen = [everyone[row] for row in rows]
+        return sorted(chosen, key=lambda track: not track.face)[:MAX_SPEAKERS]
+
+    def _update(self, n: int, track: Track, pose: Pose, blur_rad: float, end_t: float) -> None:
+        sounding = track.voice.sounded_t == end_t and (track.voice.speaking or track.id is None)
+        audio, video, audio_rad, video_rad = self.clustering.streams(n, sounding, blur_rad)
+        if len(audio) and len(video):
+            track.weight.observe(audio_rad, video_rad)
+        kalman.update(track.state, track.covariance, audio, video, track.weight.value, self._scratch)
+        if not track.has_range:
+            track.keep_at_voice_range(pose)
+
+    def _confirm_voices(self, pose: Pose, directions: Directions) -> None:
+        """A sound that proves to be speech is someone known who has moved, or else someone new."""
+        for voice in [
+            t for t in self.tracks if t.id is None and not t.has_range and t.voice.probability > VOICE_CONFIRMED
+        ]:
+            silent = [track for track in self.tracks if track.id and not track.face and not track.voice.speaking]
+            known = max(silent, key=lambda track: identity.score_voice(track, voice, pose, directions), default=None)
+            if known and identity.score_voice(known, voice, pose, directions) > 0:
+                offset = voice.position - pose.origin
+                scale = math.dist(known.position, pose.origin) / math.hypot(*offset)
+                position = pose.origin + scale * offset
+                known.place(np.array([*position[:2], known.position[2]]) if known.has_range else position)
+                voice.voice.spoken_s += known.voice.spoken_s
+                known.voice = voice.voice
+                self.tracks.remove(voice)
+            else:
+                voice.id = next(self._ids)
+
+    def age(self, dt_s: float, pose: Pose, stereo: Stereo | None) -> None:
+        """`stereo` is None while the camera gives nothing usable."""
+        for track in self.tracks:
+            in_view = stereo is not None and not track.face and stereo.sees(pose.to_head(track.position), 0.1)
+            track.age(self.t, dt_s, in_view)
+        self.tracks = [track for track in self.tracks if not track.is_forgotten(self.t)]
+        if len(self.tracks) > MAX_TRACKS:
+            self.tracks.remove(min(self.tracks, key=lambda track: track.noticed_t))

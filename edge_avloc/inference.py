@@ -1,0 +1,13 @@
+"""Opens an ONNX model to run on the caller's thread alone."""
+
+from pathlib import Path
+
+import onnxruntime
+
+
+def open_session(model: Path | bytes) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
