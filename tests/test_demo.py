@@ -1,14 +1,18 @@
 """`edge-avloc demo`: its score, its view, and the whole of it."""
 
 import io
+import os
+import re
 
 import msgspec
+import pytest
 from rich.console import Console
 
 from edge_avloc.demo import Scene
 from edge_avloc.demo.score import Score
 from edge_avloc.demo.top_view import top_view
 from edge_avloc.messages import Health, Person, Snapshot
+from tests.support import edge_avloc
 
 SCENE = Scene(unseen_voice=True)
 
@@ -46,3 +50,14 @@ def test_the_top_view_fits_a_small_terminal_with_left_on_the_left():
     )
     assert talker < robot and talker_row < robot_row and len(lines) < 23
     assert "Hello there" in lines[-1] and "…" not in "".join(lines)
+
+
+@pytest.mark.parametrize("with_models", [True, False])
+def test_the_demo_follows_its_conversation(request, tmp_path, with_models):
+    folder = request.getfixturevalue("shared") / "data/models" if with_models else tmp_path
+    result = edge_avloc("demo", "--fast", env=os.environ | {"EDGE_AVLOC_MODELS": str(folder)})
+    assert result.returncode == 0, result.stderr
+    assert "SPEAKS" in result.stdout and "\x1b" not in result.stdout
+    found, speaker = (int(right) / int(total) for right, total in re.findall(r"(\d+) of (\d+)", result.stdout))
+    assert found > 0.9 and speaker > 0.8
+    assert float(re.search(r"([\d.]+) cm", result.stdout)[1]) < 5

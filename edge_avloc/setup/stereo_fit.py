@@ -48,7 +48,7 @@ def fit_cameras(board: Board, views: list[View], size: Size) -> Fit:
     if len(views) < MIN_VIEWS:
         raise InputError(
             f"Both cameras see the {board} board in only {len(views)} views, and {MIN_VIEWS} are needed. "
-            "Take 15 or more, with the whole board in both pictures."
+            "Check --board, and take 15 or more with the whole board in both pictures."
         )
     views = [views[index] for index in np.linspace(0, len(views) - 1, min(len(views), MAX_VIEWS)).astype(int)]
     try:
