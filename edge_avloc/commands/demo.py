@@ -19,6 +19,7 @@ from edge_avloc.pipeline import Pipeline
 def main(fast: bool) -> None:
     scene, console = Scene(unseen_voice=True), Console()
     print("Three people talk in front of a robot, and a fourth out of its sight.", flush=True)
+    print("Starting. The first run takes longer, as it compiles the estimator.", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         pipeline = Pipeline(write_rig(scene, Path(folder)), scene.size)
     score = Score(scene)
