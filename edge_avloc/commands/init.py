@@ -1,0 +1,60 @@
+"""`edge-avloc init`: list the presets and the devices, or write a rig."""
+
+import shlex
+from pathlib import Path
+
+from edge_avloc.capture.camera_v4l2 import list_cameras
+from edge_avloc.capture.device import DeviceError
+from edge_avloc.capture.sound_cards import SoundInput, list_inputs, port_audio
+from edge_avloc.errors import InputError
+from edge_avloc.rig.presets import fill_preset, list_presets
+
+
+def main(preset: str | None, out: Path) -> None:
+    cameras = [str(path) for path in list_cameras()]
+    try:
+        with port_audio() as audio:
+            inputs, no_inputs = list_inputs(audio), "none (a card that another program holds is not listed)"
+    except DeviceError as error:
+        inputs, no_inputs = [], str(error)
+    if preset is None:
+        _print_list("Presets", [f"{name:<20} {purpose}" for name, purpose in list_presets().items()])
+        _print_list("Cameras", cameras or ["none"])
+        _print_list("Sound inputs", [_describe(device) for device in inputs] or [no_inputs])
+        print("Write a rig with `edge-avloc init PRESET`.")
+        return
+    cards = [
+        device.lasting_name for device in inputs if device.lasting_name != device.name and device.channel_count > 1
+    ]
+    # A sound server lets others record too, so naming the card behind it would be a step back.
+    has_server = any(device.name in ("pulse", "pipewire") for device in inputs)
+    _write(out, fill_preset(preset, cameras, [] if has_server else cards))
+    rig, calibration = shlex.quote(str(out)), shlex.quote(str(out.with_name("stereo.yml")))
+    print(
+        f"Wrote {out}. Follow the steps at its top, and check its devices and positions_m. Then:\n"
+        f"  edge-avloc calibrate camera --rig {rig} --board 9x6 --square-mm 25 --out {calibration}\n"
+        f"  edge-avloc doctor --rig {rig}"
+    )
+
+
+def _write(out: Path, text: str) -> None:
+    try:
+        with out.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(
+            f"{out} already exists, and init overwrites nothing. Move it, or give another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Give another --out, or use sudo.") from None
+
+
+def _describe(device: SoundInput) -> str:
+    mode = (
+        "any rate and channel count" if device.converts else f"{device.channel_count} channels at {device.rate_hz} Hz"
+    )
+    return f"{device.lasting_name!r}: {mode}{' (the default)' if device.is_default else ''}"
+
+
+def _print_list(heading: str, lines: list[str]) -> None:
+    print(f"{heading}:", *lines, sep="\n  ", end="\n\n")

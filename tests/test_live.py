@@ -1,0 +1,203 @@
+"""`run` and `record` under the virtual head, through real PyAudio and OpenCV. bench/ holds the time limits."""
+
+import importlib.util
+import json
+import os
+import resource
+import shutil
+import socket
+import stat
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+import zmq
+
+from bench.live_head import Service, VirtualHead, free_endpoints, healthy
+from edge_avloc import Client
+from edge_avloc.capture.recording import Recording
+from edge_avloc.rig.settings import load_rig
+from edge_avloc.service.tap import find_tap, live_windows
+from tests.support import ROOT, assert_refused, edge_avloc, need
+
+COMPILING_S = 180
+SENSES = ("camera", "microphones")
+
+
+@pytest.fixture(scope="module")
+def head(scene):
+    need(all(map(shutil.which, ("pulseaudio", "parec", "cc"))), "pulseaudio, pulseaudio-utils and a C compiler")
+    need(importlib.util.find_spec("pyaudio"), "PyAudio")
+    with closing(VirtualHead(scene("meeting"))) as head:
+        yield head
+
+
+@pytest.fixture(scope="module")
+def service(head, tmp_path_factory):
+    with closing(Service(head.write_rig(tmp_path_factory.mktemp("service")), head.env)) as service:
+        service.wait(healthy, COMPILING_S)
+        yield service
+
+
+@pytest.fixture
+def rig(head, tmp_path):
+    """One whose ports no service holds."""
+    return head.write_rig(tmp_path)
+
+
+def tracking(message):
+    return healthy(message) and sum(person["state"] == "seen" for person in message["people"]) == 3
+
+
+def replay(folder):
+    result = edge_avloc("replay", folder, "--jsonl", folder / "out.jsonl")
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in (folder / "out.jsonl").read_text().splitlines()]
+
+
+def positions(message):
+    return sorted(
+        (person["position_m"] for person in message["people"] if person["state"] == "seen"), key=lambda p: p[1]
+    )
+
+
+def test_the_service_finds_the_people_and_a_speaker_on_the_monotonic_clock(service):
+    message = service.wait(lambda message: tracking(message) and message["speaker"])
+    assert abs(message["t"] - time.monotonic()) < 2 and abs(message["t_unix"] - time.time()) < 2
+    assert set(np.diff([message["seq"] for message in service.messages])) == {1}
+
+
+def test_tapped_sound_and_pictures_are_the_scenes_at_their_time(head, service):
+    scene = list(Recording(head.scene))
+    sound = np.concatenate([window.sound.samples for window in scene])
+    frames = [frame for window in scene for frame in window.frames]
+    with live_windows(load_rig(service.rig_path), internals=True) as windows:
+        tapped = next(t for t in windows if t.window.frames and t.window.sound and t.window.sound.samples.std() > 0.003)
+    window = tapped.window
+    assert tapped.snapshot.t == window.end_t and tapped.internals is not None
+    frame = window.frames[-1]
+    expected = frames[round((frame.t - head.start_t) * 25) % len(frames)]
+    assert np.array_equal(frame.grey(), expected.grey())
+    end, count = round((window.end_t - head.start_t) * 16000), len(window.sound.samples)
+    candidates = (sound.take(range(end + lag - count, end + lag), 0, mode="wrap") for lag in range(-320, 320))
+    assert any(np.allclose(candidate, window.sound.samples, atol=1e-4) for candidate in candidates)
+
+
+def test_the_tap_is_private_and_refuses_another_rig(service, tmp_path):
+    path = find_tap(load_rig(service.rig_path))
+    assert not stat.S_IMODE(path.stat().st_mode) & 0o077
+    (tmp_path / "rig.toml").write_text(service.rig_path.read_text().replace("[0, 1]", "[1, 0]"))
+    assert_refused(edge_avloc("record", tmp_path / "out", "--rig", tmp_path / "rig.toml"), "[microphones]", "Restart")
+
+
+def test_a_recording_of_the_service_replays_to_the_same_people(service, tmp_path):
+    service.wait(tracking)
+    with Client(**service.network) as client, client.robot_speaking():
+        service.wait(lambda message: message["robot_speaking"])
+        result = edge_avloc("record", tmp_path / "out", "--rig", service.rig_path, "--seconds", 2)
+        live = service.wait(tracking)
+    assert "from the service" in result.stderr
+    replayed = replay(tmp_path / "out")
+    assert replayed[0]["robot_speaking"]
+    assert np.allclose(positions(replayed[-1]), positions(live), atol=0.25)
+
+
+def test_control_messages_arrive_and_garbage_is_named(service):
+    with zmq.Context() as context, context.socket(zmq.PUSH) as control:
+        control.connect(service.network["control"])
+        for data in (b"garbage", bytes(100_000), b'{"head": {"yaw_deg": 0.25}}'):
+            control.send(data)
+        message = service.wait(lambda message: message["head"] == {"yaw_deg": 0.25, "pitch_deg": 0})
+    assert all(phrase in " ".join(message["health"]["warnings"]) for phrase in ("malformed", "over 4 kB"))
+
+
+def test_a_second_service_on_the_same_port_is_refused(head, service):
+    assert_refused(edge_avloc("run", "--rig", service.rig_path, env=head.env), "already in use", "`publish`")
+    assert find_tap(load_rig(service.rig_path))
+
+
+def test_a_second_program_records_from_the_same_microphones(head, service, rig, tmp_path):
+    result = edge_avloc("record", tmp_path / "out", "--rig", rig, "--seconds", 1, env=head.env)
+    assert "from the devices" in result.stderr
+    assert any(window.sound.samples.any() for window in Recording(tmp_path / "out"))
+    assert service.wait(healthy)
+    assert_refused(edge_avloc("record", tmp_path / "out", "--rig", rig, env=head.env), "overwrites nothing")
+
+
+def test_what_was_recorded_before_a_kill_replays(head, rig, tmp_path):
+    command = [sys.executable, "-m", "edge_avloc", "record", tmp_path / "out", "--rig", rig]
+    with subprocess.Popen(command, env=head.env, stderr=subprocess.PIPE) as recorder:
+        recorder.stderr.readline()
+        time.sleep(2)
+        recorder.kill()
+    assert len(positions(replay(tmp_path / "out")[-1])) == 3
+
+
+def test_what_was_recorded_before_the_disk_filled_replays(head, rig, tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (6_000_000, 6_000_000))
+
+    result = edge_avloc("record", tmp_path / "out", "--rig", rig, env=head.env, preexec_fn=limit_files)
+    assert result.returncode == 1 and "Recording stopped" in result.stderr and "Traceback" not in result.stderr
+    assert sum(len(window.frames) for window in Recording(tmp_path / "out")) > 10
+
+
+@pytest.mark.parametrize("sense", SENSES)
+@pytest.mark.parametrize(("fault", "cause"), [("stall", "delivers nothing"), ("unplug", "is not there")])
+def test_a_fault_is_reported_while_the_other_sense_carries_on(head, service, sense, fault, cause):
+    service.wait(tracking)
+    logged, other = len(service.log), SENSES[sense == "camera"]
+    head.set(sense, fault)
+    try:
+        message = service.wait(lambda message: cause in " ".join(message["health"]["warnings"]))
+        assert message["health"][sense] == "lost"
+        service.wait(lambda later: later["t"] > message["t"] + 1 and later["health"][other] == "ok")
+    finally:
+        head.set(sense, "ok")
+    service.wait(tracking)
+    assert cause in service.log[logged:] and "JACK" not in service.log.upper()
+
+
+def test_a_service_without_devices_is_ready_feeds_the_watchdog_finds_them_and_stops(head, rig, tmp_path):
+    for sense in SENSES:
+        head.set(sense, "unplug")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(address := str(tmp_path / "notify"))
+        systemd.settimeout(COMPILING_S)
+        with closing(Service(rig, head.env | {"NOTIFY_SOCKET": address})) as service:
+            assert b"READY=1" in systemd.recv(4096)
+            assert b"WATCHDOG=1" in (status := systemd.recv(4096)) and b"Camera lost, microphones lost" in status
+            for sense in SENSES:
+                head.set(sense, "ok")
+            service.wait(tracking)
+            for sense in SENSES:
+                head.set(sense, "stall")
+            service.wait(lambda message: message["health"]["camera"] == "lost")
+            service.stop()
+    assert service.process.returncode == 0
+    assert not find_tap(load_rig(rig))
+
+
+def test_recording_nothing_is_refused_and_leaves_no_folder(tmp_path):
+    network = "\n".join(f'{key} = "{value}"' for key, value in free_endpoints().items())
+    (tmp_path / "rig.toml").write_text(f'[camera]\ndevice = "video7"\ncalibration = "x"\n[network]\n{network}')
+    assert_refused(edge_avloc("record", tmp_path / "out", "--rig", tmp_path / "rig.toml"), "video7 is not there")
+    assert not (tmp_path / "out").exists()
+
+
+def test_systemd_accepts_the_unit_and_rates_it_as_sandboxed(tmp_path):
+    need(shutil.which("systemd-analyze"), "systemd")
+    unit = (ROOT / "systemd/edge-avloc.service").read_text()
+    (path := tmp_path / "edge-avloc.service").write_text(
+        unit.replace("/opt/edge-avloc/venv/bin/edge-avloc", "/bin/true")
+    )
+    verdict = subprocess.run(["systemd-analyze", "verify", path], capture_output=True, text=True)
+    assert verdict.returncode == 0 and "edge-avloc" not in verdict.stderr
+    command = ["systemd-analyze", "security", "--offline=true", "--threshold=35", path]
+    assert subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 0
+    for script in ("install.sh", "uninstall.sh"):
+        assert os.access(ROOT / "systemd" / script, os.X_OK)
+        assert subprocess.run(["sh", "-n", ROOT / "systemd" / script]).returncode == 0

@@ -1,0 +1,124 @@
+"""rig.toml, the presets and `edge-avloc init`."""
+
+import ctypes
+import ctypes.util
+import re
+from pathlib import Path
+
+import pytest
+
+from edge_avloc.capture.camera_v4l2 import list_cameras
+from edge_avloc.errors import InputError
+from edge_avloc.rig.presets import FOLDER, fill_preset, list_presets
+from edge_avloc.rig.settings import EXAMPLES, TABLES, load_rig
+from tests.support import assert_refused, edge_avloc, need
+
+CAMERA = '[camera]\ncalibration = "stereo.yml"\n'
+MICROPHONES = "[microphones]\npositions_m = [[0, 0.1, 0], [0, -0.1, 0]]\n"
+
+
+def load(tmp_path, text):
+    (tmp_path / "rig.toml").write_bytes(text.encode())
+    return load_rig(tmp_path / "rig.toml")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "remedy"),
+    [
+        (CAMERA + "device = 0", "camera.device", '"/dev/video0"'),
+        (CAMERA + 'device = " "', "blank", '"/dev/video0"'),
+        (CAMERA + 'device = ["a", "b", "c"]', "length <= 2", "left and right"),
+        (CAMERA + 'device = ["a", "a"]', "are the same", "only once"),
+        (CAMERA + 'device = "a"\ncommand = "b"', "both", "Remove one"),
+        (CAMERA + 'command = "rpicam-vid"', "`size` and a `format`", "[640, 480]"),
+        (CAMERA + 'command = "a \'b"\nsize = [64, 64]\nformat = "GREY"', "quotation", "Finish it"),
+        (CAMERA + 'format = "H264"', "'H264'", "MJPG, YUYV"),
+        (CAMERA + 'size = "640x480"', "camera.size", "[640, 480]"),
+        (CAMERA + "size = [8192, 480]", "<= 4096", "[640, 480]"),
+        (CAMERA + "fps = 120", "camera.fps", "10 to 60"),
+        (CAMERA + "fps = nan", "camera.fps", "10 to 60"),
+        (CAMERA + "fsp = 30", "camera.fsp", "`camera.fps`"),
+        (CAMERA + "baseline_m = 0,06", "line 3", "with a point"),
+        ("[camera]\n", "has no `calibration`", "stereo.yml"),
+        ("camera = 1", "`camera` is wrong", "[camera]"),
+        (MICROPHONES + "channels = [1, 1]", "[1, 1]", "different channel"),
+        (MICROPHONES + "channels = [1, 2]\nchannel_count = 2", "Channel 2", "from 0"),
+        (MICROPHONES.replace("0.1", "87"), "174 m apart", "in metres"),
+        (MICROPHONES + 'mounting = "solid"', "'solid'", '"head" or "open"'),
+        (MICROPHONES + '[network]\npublish = "127.0.0.1:5570"', "no endpoint", "tcp://ADDRESS:PORT"),
+        (MICROPHONES + '[network]\ncontrol = "tcp://127.0.0.1:70000"', "no endpoint", "tcp://ADDRESS:PORT"),
+        (MICROPHONES + '[network]\ncontrol = "tcp://127.0.0.1:5570"', "the same", "own port"),
+        (MICROPHONES + '[network]\ntap = "tcp://127.0.0.1:5573"', "stays local", "ipc:///PATH"),
+    ],
+)
+def test_a_mistake_is_named_with_its_remedy(tmp_path, text, cause, remedy):
+    with pytest.raises(InputError) as refusal:
+        load(tmp_path, text)
+    assert all(phrase in str(refusal.value) for phrase in ("rig.toml", cause, remedy)), refusal.value
+
+
+def test_every_key_has_an_example_for_its_errors():
+    keys = {f"{name}.{key}" for name, table in TABLES.items() for key in table.__struct_fields__}
+    assert set(EXAMPLES) == keys | set(TABLES)
+
+
+def test_a_rig_saved_on_windows_reads_the_same(tmp_path):
+    text = fill_preset("pi5-csi-i2s", [], [])
+    assert load(tmp_path, "\ufeff" + text.replace("\n", "\r\n")) == load(tmp_path, text)
+
+
+@pytest.mark.parametrize("name", list_presets())
+def test_each_preset_loads_stays_on_loopback_and_has_its_files(tmp_path, name):
+    text = fill_preset(name, [], [])
+    rig = load(tmp_path, text)
+    assert rig.camera and rig.microphones
+    assert rig.network.publish.startswith("tcp://127.0.0.1:") and rig.network.control.startswith("tcp://127.0.0.1:")
+    named = [Path(path.rstrip(".")) for path in re.findall(re.escape(str(FOLDER)) + r"\S+", text)]
+    assert named and all(path.is_file() for path in named)
+    if rig.microphones.device:
+        sharing = next(path for path in named if path.parent.name == "alsa").read_text()
+        assert f"pcm.{rig.microphones.device} " in sharing
+        assert max(rig.microphones.channels) < int(re.search(r"channels (\d+)", sharing)[1])
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("alsa/*.conf")), ids=lambda path: path.stem)
+def test_alsa_reads_the_sharing_files(path):
+    need(library := ctypes.util.find_library("asound"), "libasound2")
+    alsa, tree, file, node = ctypes.CDLL(library), ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
+    assert alsa.snd_config_top(ctypes.byref(tree)) == 0
+    assert alsa.snd_input_stdio_open(ctypes.byref(file), bytes(path), b"r") == 0
+    assert alsa.snd_config_load(tree, file) == 0
+    assert alsa.snd_config_search(tree, b"pcm.head_microphones.slave.rate", ctypes.byref(node)) == 0
+
+
+def test_a_preset_takes_the_only_device_and_offers_several(tmp_path):
+    rig = load(tmp_path, fill_preset("usb", ["/dev/v4l/by-id/one"], ['A "quoted"\\ card']))
+    assert (rig.camera.device, rig.microphones.device) == ("/dev/v4l/by-id/one", 'A "quoted"\\ card')
+    text = fill_preset("usb", ["/dev/one", "/dev/two"], ["first", "second"])
+    assert '# device = "/dev/two"' in text and load(tmp_path, text).microphones.device is None
+
+
+def test_cameras_are_named_by_serial_number_unless_they_share_one(tmp_path):
+    def link(name, node):
+        (tmp_path / node).touch()
+        (tmp_path / "v4l" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "v4l" / name).symlink_to(tmp_path / node)
+        return tmp_path / "v4l" / name
+
+    by_serial = link("by-id/usb-Cam-video-index0", "video0")
+    link("by-id/usb-Cam-video-index1", "video1")  # its metadata
+    link("by-path/platform-codec-video-index0", "video10")
+    first = link("by-path/platform-usb-0:1-video-index0", "video0")
+    assert list_cameras(tmp_path) == [by_serial]
+    second = link("by-path/platform-usb-0:2-video-index0", "video2")
+    assert list_cameras(tmp_path) == [first, second]
+
+
+def test_init_lists_writes_and_overwrites_nothing(tmp_path):
+    listing = edge_avloc("init", cwd=tmp_path)
+    assert all(name in listing.stdout for name in list_presets()) and not listing.stderr
+    assert_refused(edge_avloc("init", "pi5-csi", cwd=tmp_path), "`pi5-csi-i2s`")
+    assert not any(tmp_path.iterdir())
+    assert edge_avloc("init", "pi-usb-respeaker", cwd=tmp_path).returncode == 0
+    assert_refused(edge_avloc("init", "usb", cwd=tmp_path), "already exists")
+    assert load_rig(tmp_path / "rig.toml").microphones.channels == [1, 2, 3, 4]
