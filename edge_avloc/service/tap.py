@@ -17,6 +17,7 @@ import zmq
 from edge_avloc.capture.live import LiveSource
 from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
+from edge_avloc.internals import Internals
 from edge_avloc.messages import Snapshot
 from edge_avloc.rig.settings import Network, Rig
 from edge_avloc.service.control import ControlSocket
@@ -35,7 +36,7 @@ class Tapped(msgspec.Struct):
 
     window: Window
     snapshot: Snapshot | None = None
-    internals: Any = None
+    internals: Internals | None = None
     inputs: dict[str, list[str | int | None]] = {}  # what the service reads each sense from
 
 
