@@ -4,17 +4,12 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from edge_avloc.messages import WINDOW_S, Control
 
 MAX_PICTURE_SIZE = (4096, 2160)
 RATES_HZ = (8000, 192000)
-GREY_DECODERS = {
-    1: cv2.IMREAD_GRAYSCALE,
-    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
-}
 
 
 def samples_per_window(rate_hz: int) -> int:
@@ -30,24 +25,32 @@ class Frame:
     pictures: tuple[np.ndarray, ...]  # one side by side, or one a camera; JPEG bytes (1-D), grey or BGR pixels
     skew_s: float = 0.0  # how far apart two cameras took their pictures
 
-    def grey(self, shrink: int = 1) -> list[np.ndarray] | None:
-        """Both cameras' pictures at 1/`shrink` (1, 2, 4 or 8) of their size, or None if they are corrupt."""
-        decoded = [_grey(picture, shrink) for picture in self.pictures]
-        whole = [picture for picture in decoded if picture is not None]
-        if len(whole) < len(decoded):
+    def colour(self, shrink: int = 1) -> list[np.ndarray] | None:
+        """Both cameras' BGR pictures at 1/`shrink` (1, 2, 4 or 8) of their size, or None if they are corrupt."""
+        width, height = self.size[0] * 2 // len(self.pictures), self.size[1]
+        try:
+            decoded = [_decode(picture, width, height, shrink) for picture in self.pictures]
+        except ValueError:
             return None
-        half = whole[0].shape[1] // 2
-        return whole if len(whole) == 2 else [whole[0][:, :half], whole[0][:, half : 2 * half]]
+        half = self.size[0] // shrink
+        return decoded if len(decoded) == 2 else [decoded[0][:, :half], decoded[0][:, half : 2 * half]]
+
+    def grey(self) -> list[np.ndarray] | None:
+        pictures = self.colour()
+        return pictures and [cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in pictures]
 
 
-def _grey(picture: np.ndarray, shrink: int) -> np.ndarray | None:
+def _decode(picture: np.ndarray, width: int, height: int, shrink: int) -> np.ndarray:
     if picture.ndim == 1:
-        return cv2.imdecode(picture, GREY_DECODERS[shrink]) if picture.size else None
-    if picture.ndim == 3:
-        picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-    if shrink == 1:
-        return picture
-    return cv2.resize(picture, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        # Half the time of OpenCV's decoder. Not strict, since many webcams pad their frames with stray bytes.
+        rows, columns, *_ = simplejpeg.decode_jpeg_header(picture, strict=False)
+        if (rows, columns // 2) != (height, width // 2):
+            raise ValueError("a picture of another size")
+        least = {"min_width": width // shrink, "min_height": height // shrink}
+        return simplejpeg.decode_jpeg(picture, "BGR", fastdct=True, fastupsample=True, strict=False, **least)
+    if shrink > 1:
+        picture = cv2.resize(picture, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+    return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ import numpy as np
 from edge_avloc.fusion.directions import Directions
 from edge_avloc.fusion.track import Track
 from edge_avloc.geometry import Pose
+from edge_avloc.vision import appearance
 from edge_avloc.vision.face import Face
 
 ROOM_M2 = 20.0  # of floor, over which a stranger may appear
 ELSEWHERE = 0.2  # the chance that someone long unseen is not where they were
 HEIGHT_SPREAD_M = 0.05
-SAME_LOOK, LOOK_SLOPE = 0.25, 40.0
 
 
 def score_face(track: Track, face: Face, pose: Pose, t: float, directions: Directions | None) -> float:
@@ -26,14 +26,8 @@ def score_face(track: Track, face: Face, pose: Pose, t: float, directions: Direc
     return math.log((1 - elsewhere) * here + elsewhere) + height + _score_look(track.appearance, face.appearance)
 
 
-def look_distance(known: np.ndarray, new: np.ndarray) -> float:
-    return float(np.nanmean(np.minimum(np.abs(known - new), 0.7)))
-
-
 def _score_look(known: np.ndarray | None, new: np.ndarray | None) -> float:
-    if known is None or new is None:
-        return -1.0
-    return min(max(LOOK_SLOPE * (SAME_LOOK - look_distance(known, new)), -4.0), 4.0)
+    return -1.0 if known is None or new is None else appearance.likeness(known, new)
 
 
 def score_voice(track: Track, voice: Track, pose: Pose, directions: Directions) -> float:

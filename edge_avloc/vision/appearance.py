@@ -1,21 +1,38 @@
 """What someone looks like, coarsely: enough to tell who has come back from a stranger, and no face recognition."""
 
+import cv2
 import numpy as np
 
 from edge_avloc.vision.face import View
 
-CELL_M = 0.02
-CHEST = np.array([0.0, 0.0, -0.36])
+HEAD, CHEST = np.array([0.0, 0.0, 0.02]), np.array([0.0, 0.0, -0.33])
+HEAD_CELLS, CHEST_CELLS = (4, 7), (4, 4)
+CELL_M = 0.03
+EVEN_BRIGHTNESS, EVEN_HUE = 0.14, 0.22  # the differences at which a stranger is as likely
+MONOCHROME = 0.03
+FINE = 3  # samples across a cell
+TO_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0, -2, 2], [-2, 1, 1]]).T  # log BGR to brightness and two hues
 
 
 def describe(view: View, position: np.ndarray) -> np.ndarray | None:
-    """Thumbnails of the head and the chest, as log brightness relative to the face. None at the picture's edge."""
-    head = _thumbnail(view, position + np.array([0, 0, 0.02]), (7, 11))
+    """(cells, 3) over the head and the chest, whatever the exposure; NaN off the picture, and None if the head is."""
+    head = _cells(view, position + HEAD, HEAD_CELLS, CELL_M)
     if np.isnan(head).any():
         return None
-    return np.concatenate([head.ravel(), _thumbnail(view, position + CHEST, (11, 11)).ravel()]) - head[4:, 1:-1].mean()
+    return (np.vstack([head, _cells(view, position + CHEST, CHEST_CELLS, 2 * CELL_M)]) - head.mean()) @ TO_OPPONENT
 
 
-def _thumbnail(view: View, point: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    fine = view.patch(point, (2 * size[0], 2 * size[1]), pixel_m=CELL_M / 2).reshape(size[1], 2, size[0], 2)
-    return np.where(fine.min(axis=(1, 3)) > 0, np.log(fine.mean(axis=(1, 3)) + 2), np.nan)
+def likeness(first: np.ndarray, second: np.ndarray) -> float:
+    """Log odds that two descriptions are of one person. No one cell decides it: a hand may cover a few."""
+    brightness, *hues = np.nanmean(np.minimum(np.abs(first - second), 0.6), axis=0).tolist()
+    odds = min(max(25 * (EVEN_BRIGHTNESS - brightness), -2.5), 2.0)
+    if np.nanmean(np.abs(second[:, 1:])) > MONOCHROME:
+        odds += min(max(30 * (EVEN_HUE - sum(hues) / 2), -4.0), 3.5)
+    return odds
+
+
+def _cells(view: View, point: np.ndarray, cells: tuple[int, int], cell_m: float) -> np.ndarray:
+    fine = view.colour_patch(point, (FINE * cells[0], FINE * cells[1]), cell_m / FINE)
+    means = cv2.resize(fine, cells, interpolation=cv2.INTER_AREA).reshape(-1, 3)
+    inside = fine[..., 1].reshape(cells[1], FINE, cells[0], FINE).all(axis=(1, 3)).reshape(-1, 1)
+    return np.where(inside, np.log(means + 4.0), np.nan)

@@ -1,5 +1,6 @@
-"""Face detectors. Each takes a grey picture and returns rows of (centre x, centre y, height, score)."""
+"""Face detectors. Each takes a BGR picture and returns rows of (centre x, centre y, height, score)."""
 
+import math
 from pathlib import Path
 from typing import Protocol
 
@@ -11,21 +12,28 @@ from edge_avloc.inference import open_session
 
 class Detector(Protocol):
     name: str
-    smallest_px: float  # the height of the smallest face that it finds reliably
+    smallest_px: tuple[float, float]  # the smallest face that it finds reliably, in colour and in grey
     pixels_per_window: int  # how much searching it may do in a window
+    sure: float  # the score at which a close look starts a face
     confirmations: int  # how often it must find a face before that is a person
 
-    def __call__(self, picture: np.ndarray, largest_px: float) -> np.ndarray: ...
+    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
+        """Faces outside `heights_px` may be skipped. A search is hasty and lenient, and a `close_up` thorough."""
+
+
+def _gain(picture: np.ndarray) -> float:
+    """Detectors are trained on well-lit pictures."""
+    return min(max(120 / (cv2.mean(picture)[1] + 1e-3), 1.0), 12.0)
 
 
 class YuNet:
     """Run by onnxruntime, which takes a third of the time that OpenCV's own `FaceDetectorYN` does."""
 
     name = "yunet"
-    smallest_px = 14.0
-    pixels_per_window = 60_000
+    smallest_px = (14.0, 19.0)
+    pixels_per_window = 55_000
+    sure = 0.75
     confirmations = 1
-    MIN_SCORE = 0.6
     STRIDES = (8, 16, 32)
 
     def __init__(self, path: Path) -> None:
@@ -38,47 +46,49 @@ class YuNet:
         self._session = open_session(model.SerializeToString())
         self._outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in ("cls", "obj", "bbox")]
 
-    def __call__(self, picture: np.ndarray, largest_px: float) -> np.ndarray:
-        height, width = picture.shape
+    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
+        height, width = picture.shape[:2]
         blob = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
-        blob[0, :, :height, :width] = picture
+        blob[0, :, :height, :width] = cv2.split(cv2.convertScaleAbs(picture, alpha=_gain(picture)))
         outputs = self._session.run(self._outputs, {"input": blob})
-        faces = []
-        for stride, is_face, is_object, boxes in zip(self.STRIDES, outputs[::3], outputs[1::3], outputs[2::3]):
+        least, boxes = 0.5 if close_up else 0.35, []
+        for stride, is_face, is_object, shapes in zip(self.STRIDES, outputs[::3], outputs[1::3], outputs[2::3]):
             squared_scores = (is_face * is_object).ravel()
-            for cell in np.flatnonzero(squared_scores > self.MIN_SCORE**2).tolist():
+            for cell in (squared_scores > least**2).nonzero()[0].tolist():
                 row, column = divmod(cell, blob.shape[3] // stride)
-                dx, dy, _, log_height = boxes[0, cell].tolist()
+                dx, dy, _, log_height = shapes[0, cell].tolist()
                 x, y = (column + dx) * stride - 0.5, (row + dy) * stride - 0.5
-                faces.append((x, y, np.exp(log_height) * stride, squared_scores[cell] ** 0.5))
-        return _merge(np.array(faces).reshape(-1, 4))
+                boxes.append((x, y, math.exp(log_height) * stride, math.sqrt(squared_scores[cell])))
+        return _merge(boxes)
 
 
-def _merge(faces: np.ndarray) -> np.ndarray:
+def _merge(boxes: list[tuple[float, float, float, float]]) -> np.ndarray:
     """One row for each face: the mean of the boxes on it, which is steadier than the best one."""
-    merged = []
-    while len(faces):
-        best = faces[faces[:, 3].argmax()]
-        same = np.abs(faces[:, :2] - best[:2]).max(axis=1) < 0.4 * best[2]
-        merged.append([*faces[same, :3].mean(axis=0), best[3]])
-        faces = faces[~same]
-    return np.array(merged).reshape(-1, 4)
+    faces = []
+    while boxes:
+        x, y, height, score = max(boxes, key=lambda box: box[3])
+        same = [box for box in boxes if math.hypot(box[0] - x, box[1] - y) <= 0.5 * height]
+        faces.append([*(sum(box[k] for box in same) / len(same) for k in range(3)), score])
+        boxes = [box for box in boxes if box not in same]
+    return np.array(faces).reshape(-1, 4)
 
 
 class ViolaJones:
+    """Its score is the number of overlapping boxes that it finds on a face."""
+
     name = "viola-jones"
-    smallest_px = 20.0
-    pixels_per_window = 50_000
+    smallest_px = (20.0, 20.0)
+    pixels_per_window = 55_000
+    sure = 8.0
     confirmations = 2
 
     def __init__(self) -> None:
         self._cascade = cv2.CascadeClassifier(str(Path(cv2.__file__).parent / "data/haarcascade_frontalface_alt2.xml"))
 
-    def __call__(self, picture: np.ndarray, largest_px: float) -> np.ndarray:
-        close_up = picture.size < 10_000  # small enough to afford finer steps of scale
-        largest = (round(largest_px),) * 2
-        boxes, votes = self._cascade.detectMultiScale2(
-            picture, 1.08 if close_up else 1.2, 3 if close_up else 1, maxSize=largest
-        )
-        faces = [(x + w / 2 - 0.5, y + h / 2 - 0.5, h, n / (n + 3)) for (x, y, w, h), n in zip(boxes, votes)]
-        return np.array(faces).reshape(-1, 4)
+    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
+        grey = cv2.convertScaleAbs(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), alpha=_gain(picture))
+        smallest, largest = ((round(height),) * 2 for height in heights_px)
+        step, neighbours = (1.08, 2) if close_up else (1.2, 1)
+        boxes, votes = self._cascade.detectMultiScale2(grey, step, neighbours, minSize=smallest, maxSize=largest)
+        faces = [(x + w / 2 - 0.5, y + h / 2 - 0.5, h, count) for (x, y, w, h), count in zip(boxes, votes)]
+        return np.array(faces, float).reshape(-1, 4)

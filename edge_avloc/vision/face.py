@@ -6,7 +6,6 @@ in the other camera, is an observation of that centre. Clustering them is left t
 """
 
 import math
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -25,24 +24,27 @@ _steps = np.arange(-14, 15) ** 2.0
 SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers the nearer of two equal matches
 
 
-@dataclass(frozen=True)
 class View:
     """One frame, decoded."""
 
-    stereo: Stereo
-    pictures: list[np.ndarray]  # left, right
+    def __init__(self, stereo: Stereo, colour: list[np.ndarray]) -> None:
+        """`colour` is the left and the right picture."""
+        self.stereo, self.colour = stereo, colour[LEFT]
+        self.pictures = [cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in colour]
 
-    def patch(self, point: np.ndarray, size: tuple[int, int], side: int = LEFT, pixel_m: float = PIXEL_M) -> np.ndarray:
-        """A rectified patch with the head-frame `point` at its middle pixel."""
+    def patch(self, point: np.ndarray, size: tuple[int, int], side: int = LEFT) -> np.ndarray:
+        """A rectified grey patch with the head-frame `point` at its middle pixel."""
+        return self._cut(self.pictures[side], side, point, size, PIXEL_M)
+
+    def colour_patch(self, point: np.ndarray, size: tuple[int, int], pixel_m: float) -> np.ndarray:
+        return self._cut(self.colour, LEFT, point, size, pixel_m)
+
+    def _cut(
+        self, picture: np.ndarray, side: int, point: np.ndarray, size: tuple[int, int], pixel_m: float
+    ) -> np.ndarray:
         u, v = self.stereo.project(point, side)
         step = pixel_m / point[0]
-        u, v = u - size[0] // 2 * step, v - size[1] // 2 * step
-        return self.stereo.eyes[side].patch(self.pictures[side], u, v, step, size)
-
-
-def brighten(picture: np.ndarray) -> np.ndarray:
-    """Detectors are trained on well-lit pictures."""
-    return cv2.convertScaleAbs(picture, alpha=min(max(110 / (cv2.mean(picture)[0] + 1e-3), 1.0), 12.0))
+        return self.stereo.eyes[side].patch(picture, u - size[0] // 2 * step, v - size[1] // 2 * step, step, size)
 
 
 def moved(point: np.ndarray, shift_px: np.ndarray) -> np.ndarray:

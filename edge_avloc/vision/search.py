@@ -1,52 +1,96 @@
-"""Spreads the search for new faces over windows, so that none is slow."""
+"""Looks for new faces, one vertical strip of the picture a window, so that no window is slow.
 
-import itertools
+A newcomer has to move to come in. So strips where something changed, outside the people already known, go first,
+and the others are searched only now and then.
+"""
+
 import math
 
 import cv2
 import numpy as np
 
 from edge_avloc.vision.detectors import Detector
-from edge_avloc.vision.face import FACE_HEIGHT_M, brighten
-from edge_avloc.vision.stereo import Eye
+from edge_avloc.vision.face import FACE_HEIGHT_M, Face, View
+from edge_avloc.vision.stereo import LEFT, Stereo
 
 FARTHEST_M = 4.0
-FINE_SPAN = 3.0  # the strips find faces up to this many times the smallest; a coarse view finds the nearer ones
+FINE_SPAN = 3.5  # the strips find faces up to this many times the smallest; a coarse view finds the nearer ones
+STILL_WINDOWS = 5  # between searches while nothing changes
+EAGER_SWEEPS = 3  # at the start, when everyone is new
+CELL_M = 0.08  # of the map of changes, at the farthest range
+CHANGED_SHARE = 0.1  # of the mean brightness
+BODY_M = (0.33, 0.22)  # how far a person reaches beside and above the centre of their face
+MONOCHROME_LEVELS = 2.0
 
 
 class Search:
-    """Each call searches the next vertical strip of the picture. The first strip comes with the coarse view."""
+    def __init__(self, detector: Detector, stereo: Stereo) -> None:
+        self._detector, self._stereo, self._eye = detector, stereo, stereo.eyes[LEFT]
+        self._cell_px = max(round(self._eye.focal_px * CELL_M / FARTHEST_M), 1)
+        width, height = self._eye.size
+        self._cells = np.zeros((height // self._cell_px, width // self._cell_px), np.uint8)
+        self._plan(monochrome=False)
 
-    def __init__(self, detector: Detector, eye: Eye) -> None:
-        self._detector, self._eye = detector, eye
-        self._scale = min(detector.smallest_px / (eye.focal_px * FACE_HEIGHT_M / FARTHEST_M), 2.0)
-        width, height = eye.size
-        strips = math.ceil(width * height * self._scale**2 / detector.pixels_per_window)
-        overlap = 0.75 * FINE_SPAN * detector.smallest_px / self._scale  # a face is narrower than it is high
-        advance = (width - overlap) / strips
-        self._strips = itertools.cycle(
-            [(int(k * advance), math.ceil((k + 1) * advance + overlap)) for k in range(strips)]
-        )
-
-    def __call__(self, picture: np.ndarray) -> list[tuple[float, float, float]]:
-        """The view point and the height on the view plane of each face found, the likeliest first."""
-        start, stop = next(self._strips)
-        faces = self._detect(picture[:, start:stop], self._scale, 1.2 * FINE_SPAN * self._detector.smallest_px)
-        faces[:, 0] += start
-        if start == 0:
-            faces = np.vstack([faces, self._detect(picture, self._scale / FINE_SPAN, len(picture))])
-        if not len(faces):
+    def __call__(self, view: View, known: list[Face]) -> list[np.ndarray]:
+        """Where each face found would be if it had the usual size, the likeliest first."""
+        sample = view.colour[::32, ::32]
+        if (
+            monochrome := cv2.norm(sample[..., 0], sample[..., 2], cv2.NORM_L1) < MONOCHROME_LEVELS * sample.size / 3
+        ) != self._monochrome:
+            self._plan(monochrome)
+        changed = self._changed_columns(view.pictures[LEFT], known)
+        for k, (start, stop) in enumerate(self._strips):
+            self._owed[k] = max(self._owed[k], changed[start // self._cell_px : stop // self._cell_px].sum() > 1)
+        self._idle += 1
+        if not any(self._owed) and self._idle < STILL_WINDOWS:
             return []
-        faces = faces[np.argsort(-faces[:, 3])]
-        half_height = faces[:, 2:3] * [0, 0.5]
-        top, bottom = self._eye.to_view(faces[:, :2] - half_height), self._eye.to_view(faces[:, :2] + half_height)
-        return [(u, v, height) for (u, v), height in zip((top + bottom) / 2, np.hypot(*(bottom - top).T))]
+        k = min(range(len(self._strips)), key=lambda k: (not self._owed[k], self._searched[k]))
+        self._searches, self._idle = self._searches + 1, 0
+        self._owed[k], self._searched[k] = max(self._owed[k] - 1, 0), self._searches
 
-    def _detect(self, picture: np.ndarray, scale: float, largest_px: float) -> np.ndarray:
+        # A face that one size of picture hides from the detector, the next may show.
+        scale, (start, stop) = self._scale * (1.0, 0.9, 1.1, 0.95, 1.05)[self._searches % 5], self._strips[k]
+        faces = self._detect(view.colour[:, start:stop], scale, 1.2 * FINE_SPAN)
+        faces[:, 0] += start
+        if self._searches % len(self._strips) == 1 % len(self._strips):
+            faces = np.vstack([faces, self._detect(view.colour, scale / FINE_SPAN, 20.0)])
+        return self._place(faces[np.argsort(-faces[:, 3])]) if len(faces) else []
+
+    def _plan(self, monochrome: bool) -> None:
+        self._monochrome, (width, height) = monochrome, self._eye.size
+        self._smallest_px = self._detector.smallest_px[monochrome]
+        self._scale = min(self._smallest_px / (self._eye.focal_px * FACE_HEIGHT_M / FARTHEST_M), 2.0)
+        strips = math.ceil(width * height * self._scale**2 / self._detector.pixels_per_window)
+        overlap = 0.75 * FINE_SPAN * self._smallest_px / self._scale  # a face is narrower than it is high
+        advance = (width - overlap) / strips
+        self._strips = [(int(k * advance), math.ceil((k + 1) * advance + overlap)) for k in range(strips)]
+        self._owed, self._searched = [EAGER_SWEEPS] * strips, [0] * strips
+        self._searches = self._idle = 0
+
+    def _changed_columns(self, picture: np.ndarray, known: list[Face]) -> np.ndarray:
+        """How many cells have changed in each column."""
+        rows, columns = self._cells.shape
+        finer = cv2.resize(picture, (2 * columns, 2 * rows))
+        before, self._cells = self._cells, cv2.resize(finer, (columns, rows))
+        changed = cv2.absdiff(before, self._cells) > 4 + CHANGED_SHARE * cv2.mean(self._cells)[0]
+        for face in known:
+            if pixel := self._stereo.pixel(face.position, LEFT):
+                x, y = (value / self._cell_px for value in pixel)
+                beside, above = (metres * self._eye.focal_px / face.position[0] / self._cell_px for metres in BODY_M)
+                changed[max(int(y - above), 0) :, max(int(x - beside), 0) : int(x + beside) + 1] = False
+        return changed.sum(axis=0)
+
+    def _detect(self, picture: np.ndarray, scale: float, span: float) -> np.ndarray:
         if scale < 0.5:  # halving averages, where a single linear step would alias
-            faces = self._detect(cv2.resize(picture, None, fx=0.5, fy=0.5), 2 * scale, largest_px)
+            faces = self._detect(cv2.resize(picture, None, fx=0.5, fy=0.5), 2 * scale, span)
             return faces * [2, 2, 2, 1] + [0.5, 0.5, 0, 0]
-        faces = self._detector(brighten(cv2.resize(picture, None, fx=scale, fy=scale)), largest_px)
+        faces = self._detector(cv2.resize(picture, None, fx=scale, fy=scale), (0, span * self._smallest_px), False)
         faces[:, :2] = (faces[:, :2] + 0.5) / scale - 0.5
         faces[:, 2] /= scale
         return faces
+
+    def _place(self, faces: np.ndarray) -> list[np.ndarray]:
+        half_height = faces[:, 2:3] * [0, 0.5]
+        top, bottom = self._eye.to_view(faces[:, :2] - half_height), self._eye.to_view(faces[:, :2] + half_height)
+        disparity = self._stereo.baseline_m * np.hypot(*(bottom - top).T) / FACE_HEIGHT_M
+        return list(self._stereo.triangulate((top + bottom) / 2, disparity))
