@@ -14,7 +14,8 @@ from pathlib import Path
 import tomlkit
 import zmq
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+from bench.material import SHARED
+
 HOLD = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
 
 
