@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 # Printed by `python -m bench.stream_weights`.
-INTERCEPT, SLOPE = -0.5, 0.7
-KEPT = 0.8  # of the running squared innovations, a window
-MAX_WEIGHT = 0.98  # range comes from vision alone, so it always keeps a say
+INTERCEPT, SLOPE = 3.14, 2.41
+KEPT = 0.9  # of the running errors, a window
+MAX_WEIGHT = 0.999  # range comes from vision alone, so it always keeps a say
+USUAL_AUDIO_RAD, USUAL_VIDEO_RAD = math.radians(3), math.radians(0.3)
+FLOOR_RAD = 1e-4
 
 
 def oracle_weight(log_ratio: np.ndarray, prior_mean: float, prior_variance: float) -> np.ndarray:
@@ -16,19 +18,24 @@ def oracle_weight(log_ratio: np.ndarray, prior_mean: float, prior_variance: floa
 
 
 class StreamWeight:
-    """Trusts the stream that has lately surprised the filter less."""
+    """Turns to sound when the picture jitters by more than the sound errs.
+
+    Video is judged by how its innovation changes, not by its size. A filter that lags behind a walker, or has followed
+    a wrong sound, has a large but steady one, and needs the picture most.
+    """
 
     def __init__(self) -> None:
-        self._audio_rad2, self._video_rad2 = math.radians(3) ** 2, math.radians(0.5) ** 2
+        self._audio_rad, self._jitter_rad, self._last_video_rad = USUAL_AUDIO_RAD, USUAL_VIDEO_RAD, 0.0
 
     def observe(self, audio_rad: float, video_rad: float) -> None:
-        """Takes each stream's innovation, as an angle."""
-        self._audio_rad2 += (1 - KEPT) * (audio_rad**2 + 1e-8 - self._audio_rad2)
-        self._video_rad2 += (1 - KEPT) * (video_rad**2 + 1e-8 - self._video_rad2)
+        """Takes each stream's innovation, as an angle. The video's keeps its sign."""
+        jitter_rad, self._last_video_rad = abs(video_rad - self._last_video_rad) / math.sqrt(2), video_rad
+        self._audio_rad += (1 - KEPT) * (abs(audio_rad) + FLOOR_RAD - self._audio_rad)
+        self._jitter_rad += (1 - KEPT) * (jitter_rad + FLOOR_RAD - self._jitter_rad)
 
     @property
     def cue(self) -> float:
-        return math.log(self._video_rad2 / self._audio_rad2)
+        return math.log(self._jitter_rad / self._audio_rad)
 
     @property
     def value(self) -> float:
