@@ -76,12 +76,17 @@ def main(scene: Path, folder: Path) -> bool:
                     start_t = head.set(sense, fault)
                     time.sleep(FAULT_S)
                     results.append(judge(service, sense, fault, start_t, head.set(sense, "ok")))
-                head.set(sense, "stall")
-                time.sleep(0.2)
+        with closing(Service(rig, head.env)) as service:
+            service.wait(healthy)
+            with head.frozen_sound_server() as start_t:
+                time.sleep(FAULT_S)
+            results.append(judge(service, "microphones", "hung", start_t, time.monotonic()))
+            with head.frozen_sound_server():
+                head.set("camera", "stall")
+                time.sleep(0.6)
                 stop_s = service.stop()
-                print(f"{sense:<12} SIGTERM in a stall: status {service.process.returncode} after {stop_s:.2f} s")
-                results.append(stop_s <= 2 and service.process.returncode == 0)
-            head.set(sense, "ok")
+            print(f"SIGTERM while both hang: status {service.process.returncode} after {stop_s:.2f} s")
+            results.append(stop_s <= 2 and service.process.returncode == 0)
     with (
         closing(VirtualHead(damage(scene, folder / "damaged"))) as head,
         closing(Service(head.write_rig(folder), head.env)) as service,

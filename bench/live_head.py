@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import tomlkit
@@ -51,6 +53,18 @@ class VirtualHead:
         """Puts the "camera" or "microphones" in the state "stall", "unplug" or "ok". Returns the time."""
         Path(self.env[f"VIRTUAL_HEAD_{'CAMERA' if sense == 'camera' else 'AUDIO'}_CONTROL"]).write_text(state)
         return time.monotonic()
+
+    @contextmanager
+    def frozen_sound_server(self):
+        """While this lasts, PortAudio's calls hang."""
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.connect(self.env["PULSE_SERVER"].removeprefix("unix:"))
+            pid = struct.unpack("3i", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield time.monotonic()
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def close(self) -> None:
         self._process.communicate(timeout=20)

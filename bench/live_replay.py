@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from statistics import fmean
 
 import msgspec
 
@@ -73,6 +74,7 @@ def main(scenes: list[Path]) -> bool:
         print(f"  {skipped} seq skipped, {messages[-1]['health']['overruns']} overruns")
         live_ms = sum(threads_ms.values())
         print(f"  CPU a window: {live_ms:.2f} ms live;", ", ".join(f"{n} {ms:.2f}" for n, ms in threads_ms.items()))
+        print(f"  of which compute_ms counts {fmean(m['compute_ms'] for m in messages if m['t'] > 1):.2f}")
         print(f"  {live_ms / replay_ms:.2f} times replay ({replay_ms:.2f} ms)", end=", ")
         print(f"{live_ms / paced_ms:.2f} times paced replay ({paced_ms:.2f} ms)")
         passed &= not skipped and all(abs(ours[measure] - theirs[measure]) <= 3 for measure in MEASURES[:2])

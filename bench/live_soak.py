@@ -8,6 +8,7 @@ The first 5000 windows are free of device faults, and give the latency. Faults t
 import itertools
 import os
 import random
+import re
 import sys
 import tempfile
 import time
@@ -25,9 +26,9 @@ FAULTS = list(itertools.product(("camera", "microphones"), ("stall", "unplug")))
 
 
 def usage(service: Service) -> tuple[float, int, int]:
-    """Resident megabytes, threads and descriptors."""
+    """Megabytes, threads and descriptors. Mapped files are left out: the virtual camera maps its whole video."""
     process = Path(f"/proc/{service.process.pid}")
-    resident_mb = int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    resident_mb = int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]) * 1024 / 1e6
     return round(resident_mb, 1), len(os.listdir(process / "task")), len(os.listdir(process / "fd"))
 
 

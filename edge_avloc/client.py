@@ -28,7 +28,8 @@ class Client:
         self._context = zmq.Context()
         self._snapshots, self._control = self._context.socket(zmq.SUB), self._context.socket(zmq.PUSH)
         self._snapshots.subscribe(b"")
-        self._snapshots.heartbeat_ivl, self._snapshots.heartbeat_timeout = 2000, 5000  # notices a board's power cut
+        # A subscriber sends nothing, so only probes tell it that the service's board has lost power.
+        self._snapshots.tcp_keepalive = self._snapshots.tcp_keepalive_idle = self._snapshots.tcp_keepalive_intvl = 1
         self._control.immediate, self._control.sndhwm, self._control.linger = True, 64, 200
         for socket, endpoint in ((self._snapshots, publish), (self._control, control)):
             try:

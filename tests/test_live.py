@@ -118,7 +118,7 @@ def test_a_second_service_on_the_same_port_is_refused(head, service):
     assert find_tap(load_rig(service.rig_path))
 
 
-def test_a_second_program_records_from_the_same_microphones(head, service, rig, tmp_path):
+def test_a_program_started_after_the_service_shares_its_microphones(head, service, rig, tmp_path):
     result = edge_avloc("record", tmp_path / "out", "--rig", rig, "--seconds", 1, env=head.env)
     assert "from the devices" in result.stderr
     assert any(window.sound.samples.any() for window in Recording(tmp_path / "out"))
@@ -126,12 +126,18 @@ def test_a_second_program_records_from_the_same_microphones(head, service, rig, 
     assert_refused(edge_avloc("record", tmp_path / "out", "--rig", rig, env=head.env), "overwrites nothing")
 
 
-def test_what_was_recorded_before_a_kill_replays(head, rig, tmp_path):
+def test_a_recorder_shares_the_microphones_with_a_later_service_and_survives_a_kill(head, rig, tmp_path):
+    (tmp_path / "later").mkdir()
     command = [sys.executable, "-m", "edge_avloc", "record", tmp_path / "out", "--rig", rig]
     with subprocess.Popen(command, env=head.env, stderr=subprocess.PIPE) as recorder:
-        recorder.stderr.readline()
-        time.sleep(2)
-        recorder.kill()
+        try:
+            recorder.stderr.readline()
+            with closing(Service(head.write_rig(tmp_path / "later"), head.env)) as service:
+                service.wait(tracking, COMPILING_S)
+                time.sleep(1)
+        finally:
+            recorder.kill()
+    assert any(window.sound and window.sound.samples.any() for window in list(Recording(tmp_path / "out"))[-5:])
     assert positions(replay(tmp_path / "out")[-1:])
 
 
@@ -192,10 +198,11 @@ def test_a_service_without_devices_is_ready_feeds_the_watchdog_finds_them_and_st
             for sense in SENSES:
                 head.set(sense, "ok")
             service.wait(tracking)
-            for sense in SENSES:
-                head.set(sense, "stall")
-            service.wait(lambda message: message["health"]["camera"] == "lost")
-            service.stop()
+            head.set("camera", "stall")
+            with head.frozen_sound_server():
+                service.wait(lambda message: all(message["health"][sense] == "lost" for sense in SENSES))
+                service.stop()
+            head.set("camera", "ok")
     assert service.process.returncode == 0
     assert not find_tap(load_rig(rig))
 

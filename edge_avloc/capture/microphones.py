@@ -1,5 +1,6 @@
 """Live microphones, through PyAudio's callback: a blocking read could not be interrupted."""
 
+import logging
 import math
 import time
 from contextlib import closing
@@ -13,6 +14,7 @@ from edge_avloc.capture.sound_ring import SoundRing
 from edge_avloc.capture.window import Sound
 from edge_avloc.rig.settings import Microphones
 
+log = logging.getLogger(__name__)
 PATIENCE_S = 0.1  # how long after its end a window waits for sound
 STALL_S = 0.3  # less than LOST_S, so that reopening has found the cause by the time health reports it
 FIRST_BLOCK_S = 1.5
@@ -93,5 +95,7 @@ class LiveMicrophones(Device):
                 f"{self.name} will not give {channel_count} channels at {rate_hz} Hz: {error.strerror}. "
                 "Set `rate_hz` and `channel_count` to a mode that it has.",
             ) from None
+        if device.is_card and self._sound_t == -math.inf:
+            log.info(f"No other program can record from {device.name!r} now. The presets show how to share it.")
         self._opened()
         return stream

@@ -31,6 +31,11 @@ class SoundInput:
         return self.channel_count >= ANY_CHANNEL_COUNT
 
     @property
+    def is_card(self) -> bool:
+        """Whether it is the hardware itself, which has only one reader."""
+        return " (hw:" in self.name
+
+    @property
     def lasting_name(self) -> str:
         """The name without its card number, which can change at any boot."""
         return self.name.partition(" (hw:")[0]
@@ -103,13 +108,14 @@ def why_unlisted(name: str | None) -> DeviceError:
     if nodes and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
         remedy = "Run `sudo usermod -aG audio $USER` and log in again."
         return DeviceError("microphones", "forbidden", f"{label} may not be opened by this user. {remedy}")
-    for stream in streams:
+    held = [path for path in streams if any("owner_pid" in file.read_text() for file in path.glob("sub*/status"))]
+    for stream in held:
         heading, cards = f"{stream.parent.name[4:]} [", (CARDS / "cards").read_text().splitlines()
         card = next((line for line in cards if line.strip().startswith(heading)), "")
-        named = card_name in (card + (stream / "info").read_text()).casefold()
-        if named and any("owner_pid" in status.read_text() for status in stream.glob("sub*/status")):
+        if card_name in (card + (stream / "info").read_text()).casefold():
             return busy(label)
     remedy = "Plug it in, or set `device` to a name that `edge-avloc init` lists."
+    remedy += " If it is a dsnoop device, check that no program holds its card directly." if held else ""
     return DeviceError("microphones", "absent", f"{label} is not there. {remedy}")
 
 

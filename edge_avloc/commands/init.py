@@ -23,9 +23,7 @@ def main(preset: str | None, out: Path) -> None:
         _print_list("Sound inputs", [_describe(device) for device in inputs] or [no_inputs])
         print("Write a rig with `edge-avloc init PRESET`.")
         return
-    cards = [
-        device.lasting_name for device in inputs if device.lasting_name != device.name and device.channel_count > 1
-    ]
+    cards = [device.lasting_name for device in inputs if device.is_card and device.channel_count > 1]
     # A sound server lets others record too, so naming the card behind it would be a step back.
     has_server = any(device.name in ("pulse", "pipewire") for device in inputs)
     _write(out, fill_preset(preset, cameras, [] if has_server else cards))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import numpy as np
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 SERVICE_FOLDER = Path("/run/edge-avloc")  # systemd makes it, for the service's user and group
 WINDOWS, INTERNALS = b"", b"internals"  # subscriptions; the second matches no message, and only states a wish
+POLLIN = int(zmq.POLLIN)
 QUIET_S = 10.0  # long enough for the service to restart
 
 
@@ -54,7 +55,7 @@ class Tap:
             os.umask(previous)
 
     def offer(self, window: Window, snapshot: Snapshot, pipeline: "Pipeline") -> None:
-        while self._socket.poll(0):
+        while cast(int, self._socket.get(zmq.EVENTS)) & POLLIN:
             change = self._socket.recv()  # sent for the first to subscribe and for the last to leave
             if change[1:] in (WINDOWS, INTERNALS):
                 (self._wishes.add if change[:1] == b"\x01" else self._wishes.discard)(change[1:])
