@@ -31,9 +31,10 @@ if fd != 1:
 with open(fd, "wb") as out:
     for count in range(10_000):
         time.sleep(0.1 - (time.monotonic() - delay_s) % 0.1)
-        luma = bytes([int(shade) + (count % 2 if behaviour == "moves" else 0)])
-        chroma = {"GREY": b"", "I420": bytes(128 * 32), "YUYV": b""}[pixel_format]
-        out.write((luma + b"\\0" * (pixel_format == "YUYV")) * 128 * 64 + chroma)
+        y, u, v = bytes([int(shade) + (count % 2 if behaviour == "moves" else 0)]), b"\\x80", b"\\xc0"  # reddish
+        n = 128 * 64 // 4
+        planes = {"GREY": b"", "I420": u * n + v * n, "NV12": (u + v) * n}
+        out.write((y + u + y + v) * 2 * n if pixel_format == "YUYV" else y * 4 * n + planes[pixel_format])
         out.flush()
 """
 
@@ -81,18 +82,14 @@ def test_sound_that_has_not_come_or_is_overwritten_is_not_given():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_two_cameras_are_paired_with_their_nearest_shot_and_the_skew_is_told(seed):
+def test_each_left_shot_is_paired_with_the_nearest_right_one(seed):
     random = np.random.default_rng(seed)
     period_s = 1 / random.uniform(10, 60)
     offset_s = random.uniform(-0.5, 0.5) * period_s
-    lefts, rights = (
-        [Shot(k * period_s + o, (64, 64), np.array([k])) for k in range(20) if o == 0 or k != 7] for o in (0, offset_s)
-    )
-    frames = list(pair_shots(lefts, rights, 14.5 * period_s, period_s))
-    assert [frame.pictures[0][0] for frame in frames] == list(range(15))
-    for index, frame in enumerate(frames):
-        assert (frame.pictures[1][0] == index) == (index != 7)
-        assert frame.skew_s == pytest.approx(abs(offset_s) if index != 7 else period_s - abs(offset_s))
+    lefts = [Shot(k * period_s, (64, 64), "GREY", k) for k in range(20)]
+    rights = [shot._replace(t=shot.t + offset_s) for shot in lefts if shot.data != 7]
+    pairs = [(left.data, right.data) for left, right in pair_shots(lefts, rights, 14.5 * period_s, period_s)]
+    assert pairs == [(k, k if k != 7 else 6 if offset_s > 0 else 8) for k in range(15)]
     assert len(list(pair_shots(lefts, rights[:5], 99, period_s))) == 5  # the rest wait for their partners
 
 
@@ -113,12 +110,13 @@ def pids(folder):
     return [int(pid) for pid in (folder / "pids").read_text().split()]
 
 
-@pytest.mark.parametrize(("pixel_format", "fd"), [("GREY", "1"), ("I420", "{fd}"), ("YUYV", "{fd}")])
-def test_a_command_gives_its_brightness_and_ends_with_the_source(tmp_path, pixel_format, fd):
+@pytest.mark.parametrize(("pixel_format", "fd"), [("GREY", "1"), ("I420", "{fd}"), ("NV12", "{fd}"), ("YUYV", "{fd}")])
+def test_a_command_gives_its_pictures_and_ends_with_the_source(tmp_path, pixel_format, fd):
     with closing(LiveSource(camera_rig(tmp_path, command(100, pixel_format, fd), pixel_format))) as source:
         frames = list(itertools.islice(frames_of(source), 3))
     for frame in frames:
-        assert frame.size == (64, 64) and np.unique(frame.grey()).tolist() in ([100], [101])
+        bgr = (100, 100, 100) if pixel_format == "GREY" else (98, 46, 200)  # by BT.601
+        assert np.shape(frame.colour()) == (2, 64, 64, 3) and np.allclose(frame.colour(), bgr, atol=2)
     assert len(frames) == 3
     with pytest.raises(ProcessLookupError):
         os.kill(pids(tmp_path)[0], 0)

@@ -25,6 +25,13 @@ from tests.support import ROOT, assert_refused, edge_avloc, need
 
 COMPILING_S = 180
 SENSES = ("camera", "microphones")
+DEVICE_ERRORS = """
+import pathlib, sys
+from edge_avloc.capture.live import device_errors
+from edge_avloc.rig.settings import load_rig
+for error in device_errors(load_rig(pathlib.Path(sys.argv[1]))):
+    print(error.fault, error)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +155,19 @@ def test_what_was_recorded_before_the_disk_filled_replays(head, rig, tmp_path):
     result = edge_avloc("record", tmp_path / "out", "--rig", rig, env=head.env, preexec_fn=limit_files)
     assert result.returncode == 1 and "Recording stopped" in result.stderr and "Traceback" not in result.stderr
     assert sum(len(window.frames) for window in Recording(tmp_path / "out")) > 10
+
+
+@pytest.mark.parametrize(
+    ("setting", "prelude", "expected"),
+    [
+        ("", "held = open('/dev/video90')", "busy Camera /dev/video90 is held by another program"),
+        ("size = [1280, 480]", "", "unsuitable Camera /dev/video90 gives 1280x480, not 2560x480"),
+    ],
+)
+def test_a_camera_that_is_busy_or_lacks_the_size_says_so(head, rig, setting, prelude, expected):
+    rig.write_text(rig.read_text().replace("[camera]", f"[camera]\n{setting}"))
+    result = subprocess.run([sys.executable, "-c", prelude + DEVICE_ERRORS, rig], env=head.env, stdout=-1, text=True)
+    assert result.stdout.startswith(expected) and result.stdout.count("\n") == 1
 
 
 def test_microphones_that_give_only_zeros_are_reopened_without_a_flicker(head, service):

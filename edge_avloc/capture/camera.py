@@ -1,28 +1,41 @@
-"""A live camera. Its thread only fetches bytes: nothing is decoded or converted until the pipeline asks."""
+"""A live camera. Its thread only fetches bytes: it decodes and converts nothing."""
 
 from collections import deque
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from edge_avloc.capture.device import STUCK_S, Device, DeviceError, Fault
 from edge_avloc.rig.settings import Camera
 
 RING_S = 0.3
+BYTES_PER_PIXEL = {"GREY": 1.0, "I420": 1.5, "NV12": 1.5, "YUYV": 2.0}
 
 
 class Shot(NamedTuple):
+    """What one camera delivered, untouched."""
+
     t: float
     size: tuple[int, int]  # of the whole picture
-    picture: np.ndarray
+    pixel_format: str
+    data: np.ndarray
+
+    def picture(self) -> np.ndarray:
+        """JPEG bytes, grey or BGR pixels, as a frame holds them."""
+        width, height = self.size
+        if self.pixel_format == "MJPG":
+            return self.data
+        if self.pixel_format == "GREY":
+            return self.data.reshape(height, width)
+        if self.pixel_format == "YUYV":
+            return cv2.cvtColor(self.data.reshape(height, width, 2), cv2.COLOR_YUV2BGR_YUYV)
+        planar = cv2.COLOR_YUV2BGR_I420 if self.pixel_format == "I420" else cv2.COLOR_YUV2BGR_NV12
+        return cv2.cvtColor(self.data.reshape(-1, width), planar)
 
 
-def brightness(raw: np.ndarray, pixel_format: str, size: tuple[int, int]) -> np.ndarray:
-    """A view of the luma in an uncompressed picture."""
-    width, height = size
-    if pixel_format == "YUYV":
-        return raw.reshape(height, -1)[:, : 2 * width : 2]
-    return raw[: width * height].reshape(height, width)
+def frame_bytes(pixel_format: str, size: tuple[int, int]) -> int:
+    return round(size[0] * size[1] * BYTES_PER_PIXEL[pixel_format])
 
 
 class LiveCamera(Device):
@@ -37,7 +50,7 @@ class LiveCamera(Device):
 
     def watch(self, now: float) -> None:
         """Called once a window. Has the camera reopened if its picture never changes."""
-        if self.shots and not np.array_equal(sample := self.shots[-1].picture[::31], self._sample):
+        if self.shots and not np.array_equal(sample := self.shots[-1].data[::97], self._sample):
             self._sample, self._changed_t = sample, max(now, self._changed_t)
         elif now - self._changed_t > STUCK_S:
             self._restart()

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_avloc.capture.camera import LiveCamera, Shot, brightness
+from edge_avloc.capture.camera import LiveCamera, Shot, frame_bytes
 from edge_avloc.capture.device import Fault
 from edge_avloc.rig.settings import Camera
 
-BYTES_PER_PIXEL = {"GREY": 1.0, "I420": 1.5, "NV12": 1.5, "YUYV": 2.0}
 PIPE_BYTES = 1 << 20  # the most that Linux gives an ordinary user
 
 
@@ -46,7 +45,7 @@ class CommandCamera(LiveCamera):
     def _stream(self) -> None:
         self._changed_t = time.monotonic() + self.first_frame_s
         pixel_format = self._settings.format or "GREY"
-        frame_bytes = round(self._size[0] * self._size[1] * BYTES_PER_PIXEL[pixel_format])
+        length = frame_bytes(pixel_format, self._size)
         with ExitStack() as stack:
             complaints = stack.enter_context(tempfile.TemporaryFile("a+b", buffering=0))
             read_fd, write_fd = os.pipe()
@@ -57,10 +56,10 @@ class CommandCamera(LiveCamera):
             stack.callback(child.wait)
             stack.callback(self._restart)
             frames = 0
-            while not self._reopen.is_set() and len(data := pipe.read(frame_bytes)) == frame_bytes:
+            while not self._reopen.is_set() and len(data := pipe.read(length)) == length:
                 now = time.monotonic()  # a pipe carries no timestamps; exposure and transfer take about a frame
-                picture = brightness(np.frombuffer(data, np.uint8), pixel_format, self._size)
-                self.shots.append(Shot(now - 1 / self._settings.fps, self._size, picture))
+                t = now - 1 / self._settings.fps
+                self.shots.append(Shot(t, self._size, pixel_format, np.frombuffer(data, np.uint8)))
                 if not frames:
                     self._changed_t = now
                     self._delivering()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cv2
 
-from edge_avloc.capture.camera import LiveCamera, Shot, brightness
+from edge_avloc.capture.camera import LiveCamera, Shot, frame_bytes
 from edge_avloc.capture.device import DeviceError
 from edge_avloc.capture.window import MAX_PICTURE_SIZE
 from edge_avloc.rig.settings import DEVICE_FORMATS, Camera
@@ -43,8 +43,9 @@ class V4l2Camera(LiveCamera):
                 if stamped is None:
                     stamped, self._changed_t = 0 <= now - t < 1, now  # some drivers stamp on another clock
                     self._delivering()
-                picture = raw.ravel() if pixel_format == "MJPG" else brightness(raw.ravel(), pixel_format, size)
-                self.shots.append(Shot(t if stamped else now - 1 / self._settings.fps, size, picture))
+                if pixel_format == "MJPG" or raw.size == frame_bytes(pixel_format, size):  # USB can cut a frame short
+                    t = t if stamped else now - 1 / self._settings.fps
+                    self.shots.append(Shot(t, size, pixel_format, raw.ravel()))
         finally:
             video.release()
 

@@ -138,6 +138,6 @@ class Recorder:
 def _side_by_side_jpeg(frame: Frame) -> bytes | None:
     if len(frame.pictures) == 1 and frame.pictures[0].ndim == 1:
         return frame.pictures[0].tobytes() or None
-    if pictures := frame.grey():
+    if pictures := frame.colour():
         return cv2.imencode(".jpg", np.hstack(pictures), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
     return None

@@ -13,6 +13,7 @@ from edge_avloc.rig.calibration import Size, load_calibration
 from edge_avloc.rig.settings import Camera, Rig
 
 DEFAULT_SIZE = (640, 480)
+Exposure = tuple[Shot, ...]  # one side by side, or left and right
 
 
 class LiveStereo:
@@ -35,13 +36,13 @@ class LiveStereo:
             camera.watch(end_t)
         first, *others = (list(camera.shots) for camera in self.cameras)
         fresh = [shot for shot in first if max(self._taken_t, end_t - LOST_S) < shot.t <= end_t]
-        if others:
-            frames = list(pair_shots(fresh, others[0], end_t, self._period_s))
-        else:
-            frames = [Frame(shot.t, (shot.size[0] // 2, shot.size[1]), (shot.picture,)) for shot in fresh]
-        if frames:
-            self._taken_t = frames[-1].t
-        return frames
+        exposures = list(pair_shots(fresh, others[0], end_t, self._period_s)) if others else [(s,) for s in fresh]
+        if not exposures:
+            return []
+        self._taken_t = exposures[-1][0].t
+        if exposures[-1][0].pixel_format != "MJPG":  # converting costs, and the pipeline uses only the newest
+            del exposures[:-1]
+        return [_frame(shots) for shots in exposures]
 
     def lost(self, end_t: float) -> DeviceError | None:
         if end_t - self._taken_t <= LOST_S:
@@ -56,15 +57,21 @@ class LiveStereo:
         return self.cameras[0].error
 
 
-def pair_shots(lefts: list[Shot], rights: list[Shot], end_t: float, period_s: float) -> Iterator[Frame]:
-    """Each left shot with the right one nearest in time, once no nearer one can come. `skew_s` tells how near."""
+def pair_shots(lefts: list[Shot], rights: list[Shot], end_t: float, period_s: float) -> Iterator[Exposure]:
+    """Each left shot with the right one nearest in time, once no nearer one can come."""
     for left in lefts if rights else ():
         right = min(rights, key=lambda shot: abs(shot.t - left.t))
         skew_s = abs(right.t - left.t)
         if right.t > end_t or (skew_s > period_s / 2 and rights[-1].t < left.t):
             return
         if left.size == right.size:
-            yield Frame(left.t, left.size, (left.picture, right.picture), skew_s)
+            yield left, right
+
+
+def _frame(shots: Exposure) -> Frame:
+    t, (width, height) = shots[0].t, shots[0].size
+    pictures = tuple(shot.picture() for shot in shots)
+    return Frame(t, (width * len(shots) // 2, height), pictures, skew_s=abs(shots[-1].t - t))
 
 
 def _calibrated_size(rig: Rig) -> Size | None:

@@ -45,6 +45,8 @@ class Camera(Struct, frozen=True):
             raise ValueError("The left and right camera are the same. Name a side-by-side camera only once")
         if self.command and not (self.size and self.format):
             raise ValueError('Raw frames need a `size` and a `format`, such as size = [640, 480] and format = "I420"')
+        if self.size and (self.size[0] % 2 or self.size[1] % 2):
+            raise ValueError(f"The `size` {list(self.size)} is odd. Choose an even width and height")
         formats = COMMAND_FORMATS if self.command else DEVICE_FORMATS
         if self.format not in (None, *formats):
             raise ValueError(f"The `format` {self.format!r} cannot be read. Choose one of {', '.join(formats)}")
