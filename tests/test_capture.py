@@ -42,41 +42,38 @@ with open(fd, "wb") as out:
 def cut_counting_card(rate_hz, ppm, seconds, lost_at_s=None):
     """Windows from a card whose samples are their own numbers, and whose blocks come up to 15 ms late."""
     ring, random, true_hz = SoundRing(rate_hz, 2), np.random.default_rng(0), rate_hz * (1 + ppm * 1e-6)
-    taken = 0
-    for end_t in np.arange(1, seconds, 0.12):
-        while taken / true_hz < end_t + 0.03:
+    taken, end_t = 0, 1.013
+    while end_t < seconds:
+        while taken / true_hz < end_t + 0.16:
             gap = lost_at_s is not None and taken / true_hz > lost_at_s
             if gap:
-                taken, lost_at_s = taken + 3 * ring.block, None
+                taken, lost_at_s = taken + round(0.07 * rate_hz), None
             block = np.repeat(np.arange(taken, taken + ring.block, dtype=np.float32), 2)
             taken += ring.block
             ring.write(block.tobytes(), taken / true_hz + 0.015 * random.random() ** 3, gap)
-        yield end_t, ring.read(end_t, 0), true_hz
+        window, end_t = ring.read(end_t + 0.12, 0)
+        yield end_t, window, true_hz
 
 
-@pytest.mark.parametrize(("rate_hz", "ppm"), [(16000, 0), (8000, 500), (44100, -500), (22051, 80)])
-def test_windows_follow_a_drifting_card_without_clicks(rate_hz, ppm):
-    slips, previous = [], None
-    for end_t, window, true_hz in cut_counting_card(rate_hz, ppm, 120):  # 500 ppm would add up to 60 ms
-        assert window.shape == (samples_per_window(rate_hz), 2)
-        assert (np.diff(window, axis=0) == 1).all()
-        assert abs(window[-1, 0] / true_hz - end_t) < 0.004
-        slips += [window[0, 0] - previous - 1] if previous else []
-        previous = window[-1, 0]
-    assert np.abs(slips).max() <= (np.ceil(rate_hz * 1e-4) if ppm else 0)
+@pytest.mark.parametrize(("rate_hz", "ppm"), [(16000, 0), (8000, 500), (44100, -500), (22050, 80)])
+def test_windows_follow_a_drifting_card_and_lose_no_sample(rate_hz, ppm):
+    ends_t, windows, (true_hz, *_) = zip(*cut_counting_card(rate_hz, ppm, 120))  # 500 ppm adds up to 60 ms
+    assert {window.shape for window in windows} == {(samples_per_window(rate_hz), 2)}
+    assert (np.diff(np.concatenate(windows), axis=0) == 1).all()
+    assert np.allclose([window[-1, 0] / true_hz for window in windows], ends_t, rtol=0, atol=0.002)
+    assert np.allclose(np.diff(ends_t), 0.12, atol=0.002)
 
 
 def test_the_clock_recovers_at_once_from_lost_samples():
-    for end_t, window, true_hz in cut_counting_card(16000, 0, 5, lost_at_s=2.0):
-        if end_t > 2.2:
-            assert abs(window[-1, 0] / true_hz - end_t) < 0.016
+    later = [(end_t, window[-1, 0] / hz) for end_t, window, hz in cut_counting_card(16000, 0, 4, 2.0) if end_t > 2.25]
+    assert len(later) > 10 and np.allclose(*zip(*later), atol=0.016)
 
 
 def test_sound_that_has_not_come_or_is_overwritten_is_not_given():
     ring = SoundRing(16000, 2)
     assert ring.read(1.0, 0) is None
-    for index in range(1, 151):
-        ring.write(bytes(8 * ring.block), 0.02 * index)
+    for index in range(1, 76):
+        ring.write(bytes(8 * ring.block), 0.04 * index)
     assert ring.read(3.1, 0) is None and ring.read(1.0, 0) is None
     assert ring.read(2.9, 0) is not None
 

@@ -64,6 +64,12 @@ def test_gaps_and_a_late_device_keep_everything_in_its_place(tmp_path, rig):
     assert np.array_equal(replayed[6].sound.samples, windows[3].sound.samples)
 
 
+def test_a_drifting_sound_card_leaves_no_gap(tmp_path, rig):
+    sound = live_window(0).sound
+    replayed = list(record(tmp_path / "out", rig, [Window(START_T + 0.121 * index, sound) for index in range(100)]))
+    assert len(replayed) == 100 and all(np.array_equal(window.sound.samples, sound.samples) for window in replayed)
+
+
 def test_a_sense_that_never_delivers_is_left_out(tmp_path, rig):
     recording = record(tmp_path / "out", rig, [Window(w.end_t, w.sound) for w in map(live_window, range(3))])
     assert recording.rig.camera is None and len(list(recording)) == 3

@@ -29,12 +29,13 @@ class LiveSource:
 
     def __iter__(self) -> Iterator[Window]:
         self.settle(OPENING_S)
-        end_t, overruns = time.monotonic(), 0
+        due_t, overruns = time.monotonic() + WINDOW_S, 0
         while True:
-            end_t += WINDOW_S
-            missed = max(0, int((time.monotonic() - end_t) / WINDOW_S))  # newer windows are already whole
-            end_t, overruns = end_t + missed * WINDOW_S, overruns + missed
-            yield self._cut(round(end_t, 6), overruns)
+            missed = max(0, int((time.monotonic() - due_t) / WINDOW_S))  # newer windows are already whole
+            overruns += missed
+            window = self._cut(due_t + missed * WINDOW_S, overruns)
+            due_t = window.end_t + WINDOW_S
+            yield window
 
     def settle(self, limit_s: float) -> None:
         """Waits until each device has delivered or failed, or until `limit_s` after the opening."""
@@ -53,11 +54,11 @@ class LiveSource:
         """Whether `close` had to leave a thread behind in a driver."""
         return any(device.thread.is_alive() for device in self._devices)
 
-    def _cut(self, end_t: float, overruns: int) -> Window:
+    def _cut(self, due_t: float, overruns: int) -> Window:
+        """The sound card sets the pace while it delivers, and the clock when it does not."""
         started = time.thread_time()
-        window = Window(end_t, overruns=overruns)
-        if self._microphones:
-            window.sound = self._microphones.read(end_t)
+        sound, end_t = self._microphones.read(due_t) if self._microphones else (None, due_t)
+        window = Window(end_t := round(end_t, 6), sound, overruns=overruns)
         if (early_s := end_t - time.monotonic()) > 0:
             time.sleep(early_s)
         if self._stereo:

@@ -32,23 +32,24 @@ class LiveMicrophones(Device):
         self._signal_t = -math.inf  # likewise with more than zeros, or the opening
         self._zeros: Sound | None = None
 
-    def read(self, end_t: float) -> Sound | None:
-        """The window that ends at `end_t`. Waits for it, but only while the device is delivering."""
+    def read(self, due_t: float) -> tuple[Sound | None, float]:
+        """The window that ends at about `due_t`, and its true end. Waits, but only while the device is delivering."""
         ring = self._ring
-        patience_s = PATIENCE_S if end_t < self._stall_t - PATIENCE_S else 0.0
-        samples = ring.read(end_t, max(0.0, end_t + patience_s - time.monotonic())) if ring else None
-        if ring is None or samples is None:
+        patience_s = PATIENCE_S if due_t < self._stall_t - PATIENCE_S else 0.0
+        window = ring.read(due_t, max(0.0, due_t + patience_s - time.monotonic())) if ring else None
+        if ring is None or window is None:
             if time.monotonic() > self._stall_t:
                 self._reopen.set()
             # Reopening a muted device must not make its health flicker.
-            return None if self.lost(end_t) else self._zeros
+            return None if self.lost(due_t) else self._zeros, due_t
+        samples, end_t = window
         sound = Sound(np.ascontiguousarray(samples[:, self._settings.channels]), ring.rate_hz)
         self._sound_t, self._zeros = end_t, None if sound.samples.any() else sound
         if not self._zeros:
             self._signal_t = end_t
         elif end_t - self._signal_t > STUCK_S:
             self._reopen.set()
-        return sound
+        return sound, end_t
 
     def lost(self, end_t: float) -> DeviceError | None:
         return self.error if end_t - self._sound_t > LOST_S else None

@@ -39,7 +39,7 @@ class Recorder:
         self._files = ExitStack()
         self._audio: wave.Wave_write | None = None
         self._video: AviFile | None = None
-        self._start_t: float | None = None
+        self._last_t: float | None = None  # the end of the last window, on the live clock
         self._frames_from_t = self._frame_t = 0.0
         self.duration_s = 0.0
 
@@ -48,13 +48,14 @@ class Recorder:
         return not (self._audio or self._video)
 
     def write(self, window: Window) -> None:
-        if self._start_t is None:
+        if self._last_t is None:
             if not window.sound and not window.frames:
                 return
             self._begin()
-            self._start_t = window.end_t - WINDOW_S
-        end_t = max(round((window.end_t - self._start_t) / WINDOW_S) * WINDOW_S, self.duration_s + WINDOW_S)
-        offset_s = end_t - window.end_t
+            self._last_t = window.end_t - WINDOW_S
+        # Live windows keep the sound card's pace, and replayed ones are exactly 120 ms apart.
+        end_t = round(self.duration_s + WINDOW_S * max(1, round((window.end_t - self._last_t) / WINDOW_S)), 6)
+        offset_s, self._last_t = end_t - window.end_t, window.end_t
         senses = bool(self._audio), bool(self._video)
         for control in window.controls:
             self.write_event(control, (control.t or 0.0) + offset_s)

@@ -57,4 +57,6 @@ def _record(windows: Iterator[Tapped], recorder: Recorder, seconds: float) -> No
         if recorder.duration_s >= seconds - 1e-6:
             break
     if skipped := round(recorder.duration_s / WINDOW_S) - written:
-        log.warning(f"Warning: {skipped} windows came too late, and are gaps. Use a faster disk, or lighten the load.")
+        log.warning(
+            f"Warning: {skipped} windows are missing: the disk or the board fell behind, or the service paused."
+        )
