@@ -12,6 +12,7 @@ from edge_avloc.fusion.robot import Robot
 from edge_avloc.fusion.speaking import SpeakingModel
 from edge_avloc.fusion.track import Track
 from edge_avloc.fusion.tracker import Tracker
+from edge_avloc.fusion.wiring import WiringMonitor
 from edge_avloc.hearing.ears import LAG_S, Ears
 from edge_avloc.internals import Internals
 from edge_avloc.messages import MAX_PEOPLE, WINDOW_S, Health, SensorState, Snapshot
@@ -36,6 +37,7 @@ class Pipeline:
             self.eyes.fit_to(picture_size)
         self.ears = Ears(rig.microphones, models.find(models.SPEECH)) if rig.microphones else None
         self.tracker = Tracker(SpeakingModel(self.ears.speech.detector.name) if self.ears else None)
+        self.wiring = WiringMonitor(self.ears.array) if self.eyes and self.ears else None
         self.robot = Robot()
         self._run_id, self._seq = secrets.token_hex(4), -1
         self._speaker: Track | None = None
@@ -56,6 +58,8 @@ class Pipeline:
         audible, pose = robot.is_audible(end_t), robot.pose(heard_t)
         heard = self.ears.listen(window.sound, audible) if self.ears and window.sound else None
         tracker.fuse(heard, pose, POSE_TIMING_S * robot.turn_rate(tracker.t), audible, end_t)
+        if self.wiring:
+            self.wiring.update(heard, tracker.tracks, pose, audible)
         pose = robot.pose(end_t)
         tracker.age(WINDOW_S, pose, self.eyes.stereo if self.eyes and seeing else None)
 
@@ -82,8 +86,12 @@ class Pipeline:
     def internals(self) -> Internals:
         """The last step's observations and their assignments."""
         frame_t, pose = self._frame.t if self._frame else None, self.robot.pose(self.tracker.t)
-        faults = {**self._camera_faults, **self._microphone_faults}
-        return inspect(self.tracker.clustering, self.eyes, self.ears, pose, frame_t, faults)
+        return inspect(self.tracker.clustering, self.eyes, self.ears, pose, frame_t, self.faults)
+
+    @property
+    def faults(self) -> dict[str, str]:
+        """The code of each fault that stands, with its cause and remedy."""
+        return self._camera_faults | self._microphone_faults
 
     def _look(self, frame: Frame | None, end_t: float) -> bool:
         """Whether the camera is giving usable pictures."""
@@ -106,7 +114,7 @@ class Pipeline:
 
     @property
     def _microphone_faults(self) -> dict[str, str]:
-        return self.ears.monitor.faults if self.ears else {}
+        return (self.ears.monitor.faults if self.ears else {}) | (self.wiring.faults if self.wiring else {})
 
     def _health(self, window: Window) -> Health:
         warnings = list(window.warnings)
