@@ -1,0 +1,19 @@
+"""What `doctor` found."""
+
+import msgspec
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.problems: dict[str, str] = {}  # code: cause and remedy
+        self.notes: list[str] = []  # what was measured, and what could not be
+        self.baseline_m: float | None = None
+
+    def to_json(self) -> str:
+        camera = {"baseline_m": round(self.baseline_m, 6)} if self.baseline_m else None
+        problems = [{"code": code, "message": message} for code, message in self.problems.items()]
+        return msgspec.json.encode({"ok": not problems, "camera": camera, "problems": problems}).decode()
+
+    def __str__(self) -> str:
+        problems = [f"PROBLEM ({code}): {message}" for code, message in self.problems.items()]
+        return "\n".join([*self.notes, *(problems or ["No problem found."])])
