@@ -16,6 +16,8 @@ from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S, Snapshot
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.service.publisher import Publisher
+from edge_avloc.viewer.figure import Figure
+from edge_avloc.viewer.video import VideoOutput
 
 log = logging.getLogger(__name__)
 RECORDING_FILES = ("audio.*", "video.avi", "video.mp4", "video.mkv", "video_times.txt", "events.jsonl", "rig.toml")
@@ -24,12 +26,18 @@ RECORDING_FILES = ("audio.*", "video.avi", "video.mp4", "video.mkv", "video_time
 def main(recording: Path, rig_path: Path | None, jsonl: Path | None, publish: bool, video: Path | None) -> None:
     source = Recording(recording, rig_path)
     inputs = [source.rig.path, *source.rig.calibration_paths, *(p for n in RECORDING_FILES for p in recording.glob(n))]
+    inputs += [recording / name for name in RECORDING_FILES]  # a new video.avi would hide the recording's video.mp4
     for output in (jsonl, video):
         if output and output.resolve() in [path.resolve() for path in inputs]:
             raise InputError(f"{output} is part of the recording. Choose another name for the output.")
-    pipeline = Pipeline(source.rig, source.picture_size)
+    if jsonl and video and jsonl.resolve() == video.resolve():
+        raise InputError(f"--jsonl and --video both name {video}. Give each its own file.")
     summary, console = Summary(), Console(stderr=True)
     with ExitStack() as stack:
+        if video:
+            figure = Figure(source.rig)
+            film = stack.enter_context(closing(VideoOutput(video, figure.size)))
+        pipeline = Pipeline(source.rig, source.picture_size)
         outputs: list[Callable[[Snapshot], object]] = [summary.add]
         if publish:
             outputs.append(_at_real_speed(stack.enter_context(closing(Publisher(source.rig.network.publish)))))
@@ -42,8 +50,10 @@ def main(recording: Path, rig_path: Path | None, jsonl: Path | None, publish: bo
         total, quiet = source.duration_s // WINDOW_S or None, not console.is_terminal
         for window in source if quiet else track(source, "Replaying", total, console=console, transient=True):
             snapshot = pipeline.step(window)
-            for output in outputs:
-                output(snapshot)
+            for deliver in outputs:
+                deliver(snapshot)
+            if video:
+                film.write(figure.draw(window, snapshot, pipeline.internals()))
     for warning in (*source.warnings, *summary.warnings):
         log.warning(f"Warning: {warning}")
     print(summary)
