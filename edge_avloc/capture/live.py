@@ -1,9 +1,10 @@
 """The devices, cut into windows on the monotonic clock."""
 
+import atexit
 import time
 from collections.abc import Iterator
 
-from edge_avloc.capture.device import Device, DeviceError
+from edge_avloc.capture.device import STUCK_S, Device, DeviceError
 from edge_avloc.capture.microphones import LiveMicrophones
 from edge_avloc.capture.stereo import LiveStereo
 from edge_avloc.capture.window import Window
@@ -48,6 +49,8 @@ class LiveSource:
         deadline = time.monotonic() + CLOSING_S
         for device in self._devices:
             device.thread.join(max(0.0, deadline - time.monotonic()))
+            if device.thread.is_alive():  # a thread that came back from OpenCV while Python shuts down would abort it
+                atexit.register(device.thread.join, STUCK_S)
 
     @property
     def hangs(self) -> bool:

@@ -38,5 +38,5 @@ def main(rig_path: Path | None) -> None:
                 tap.offer(window, snapshot, pipeline)
             systemd.progress(snapshot)
             health_log.note(snapshot.health)
-    if source.hangs:  # a thread that came back from OpenCV while Python shuts down would abort the process
+    if source.hangs:  # an orderly exit would wait for the driver
         os._exit(0)
