@@ -105,11 +105,11 @@ def test_a_restart_brings_no_stale_control_message_or_old_id(network):
         with serving(network) as received:
             until(lambda: head.report_pose(np.float32(1), 2))
             assert until(received)[0].head == HeadPose(1, 2)
-            until(lambda: head.get(20).t > 9)
+            until(lambda: head.get(20).t > 30)
         until(lambda: not head.report_pose(99))
         with serving(network, "second") as received:
             until(lambda: head.get(20).run_id == "second")
-            assert head.who_spoke(8.5, 9) == {}
+            assert head.who_spoke(29, 30) == {}
             until(lambda: head.report_base(1, 2, 3))
             assert [(control.head, control.base) for control in until(received)] == [(None, BasePose(1, 2, 3))]
         with pytest.raises(ValueError, match="finite"):
