@@ -39,6 +39,7 @@ class Room:
     rt60_s: float = 0.4
     snr_db: float = 25.0
     seconds: float = 20.0
+    geometry_error: float = 0.0  # how far the microphones are from where the rig says, as a share of their spacing
 
 
 def spot(azimuth_deg, range_m=1.5, height_m=0.2):
@@ -58,9 +59,12 @@ def write(room, folder, rng):
     voices = list(rng.permutation(sorted(SHARED.glob("data/voices/*"))))
     size = rng.uniform([5.5, 5.5, 2.6], [8.0, 7.0, 3.2])
     head = np.array([*(size[:2] / 2 + rng.uniform(-0.3, 0.3, 2)), rng.uniform(1.0, 1.3)])
-    absorption, order = pra.inverse_sabine(room.rt60_s, size)
+    absorption, order = pra.inverse_sabine(max(room.rt60_s, 0.17), size)
+    order = order if room.rt60_s > 0.17 else 0  # drier than walls can make it: no walls
     box = pra.ShoeBox(size, RATE, materials=pra.Material(absorption), max_order=min(order, 35), use_rand_ism=True)
-    box.add_microphone_array((head + room.microphones_m).T)
+    error = room.geometry_error * np.ptp(room.microphones_m)
+    microphones_m = room.microphones_m * rng.normal(1, room.geometry_error)
+    box.add_microphone_array((head + microphones_m + rng.normal(0, error / 2, microphones_m.shape)).T)
     count, talkers = round(room.seconds * RATE), []
     for source in room.sources:
         clip = _load(rng.choice(sorted(SHARED.glob("data/noise/events/*"))) if source.kind == "event" else voices.pop())
@@ -138,8 +142,9 @@ def random_room(rng):
     pair, triangle = ring(2, rng.uniform(0.04, 0.13), 90), ring(3, rng.uniform(0.05, 0.13), 60)
     arrays = [pair, pair, pair, triangle, triangle, RESPEAKER, RESPEAKER, ring(rng.choice([6, 8]), 0.05)]
     microphones = arrays[rng.integers(len(arrays))]
-    room = Room(microphones, rt60_s=rng.uniform(0.18, 0.6), snr_db=rng.uniform(8, 35))
-    talk_s, rest_s = [(2, 5), (3, 3), (10, 2)][rng.integers(3)]
+    room = Room(microphones, rt60_s=rng.uniform(0.1, 0.65), snr_db=rng.uniform(5, 35))
+    room.geometry_error = rng.uniform(0, 0.05)
+    talk_s, rest_s = [(2, 5), (3, 3), (8, 2), (30, 0.8)][rng.integers(4)]
     *azimuths, spare = apart(rng, rng.integers(2, 5), 90 if len(microphones) == 2 else 180)
     for azimuth in azimuths:
         position = spot(azimuth, rng.uniform(0.9, 2.2), rng.uniform(-0.1, 0.5))

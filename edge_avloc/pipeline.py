@@ -21,7 +21,6 @@ from edge_avloc.rig.settings import Rig
 from edge_avloc.vision.eyes import Eyes
 from edge_avloc.warm_up import load_kernels
 
-POSE_TIMING_S = 0.03  # how far the neck's clock and the sensors' may disagree
 SIGHT_LASTS_S = 0.3  # without a new frame, as from a slow camera
 
 
@@ -57,7 +56,7 @@ class Pipeline:
 
         audible, pose = robot.is_audible(end_t), robot.pose(heard_t)
         heard = self.ears.listen(window.sound, audible) if self.ears and window.sound else None
-        tracker.fuse(heard, pose, POSE_TIMING_S * robot.turn_rate(tracker.t), audible, end_t)
+        tracker.fuse(heard, pose, robot.turn_rate(tracker.t), audible, end_t)
         if self.wiring:
             self.wiring.update(heard, tracker.tracks, pose, audible)
         pose = robot.pose(end_t)

@@ -20,6 +20,8 @@ MIN_POINTS = 3.0
 INDEPENDENT_POINTS = 4.0  # a face's points share their pixels, so more of them do not average further
 CELLS_PER_INDEPENDENT = 3.0
 ITD_BIAS_S = 8e-6  # what the room and the model's error leave, however many cells agree
+OFFSET_STEP, MAX_OFFSET = 0.008, 0.1  # of the longest ITD
+TREBLE_S = 1 / 2500
 NO_ROWS = np.empty((0, 5))
 
 
@@ -45,15 +47,8 @@ class Clustering:
     def fit(self, tracks: list[Track]) -> None:
         self.tracks, m = tracks, self.mixture
         for n, track in enumerate(tracks):
-            m.visible[n] = seen = track.face is not None
-            _set_prior(
-                track.position - self._origin,
-                track.covariance,
-                seen,
-                m.prior[n : n + 1],
-                m.prior_variance[n],
-                m.axes[n],
-            )
+            m.visible[n], m.itd_offset[n] = track.face is not None, track.itd_offset_s
+            _set_prior(track.position - self._origin, track.covariance, n, m.visible, m.prior, m.prior_variance)
         gem.fit(m, self._data, len(tracks), gem.ITERATIONS, False)
 
     @property
@@ -69,9 +64,19 @@ class Clustering:
         m, count, reliability = self.mixture, len(self.tracks), self.itds.reliability
         posterior, cells = m.itd_posterior[: len(reliability), :count], float(reliability.sum())
         gains = cells * np.log1p(-m.itd_share[:count]) - reliability @ np.log(1 + 1e-6 - posterior)
-        columns = m.itd_count.tolist(), gains.tolist(), (self.itds.energy @ posterior).tolist()
-        each = [Evidence(*own, t.face.lips if t.face else None, t.has_range) for t, *own in zip(self.tracks, *columns)]
-        return each, Evidence(cells, 0.0, float(self.itds.energy.sum()), None, False)
+        # The sharpest onsets and the shortest waves are the hardest for an echo to imitate.
+        weights = np.array([reliability, self.itds.energy, reliability**4, reliability * (self.itds.period_s < TREBLE_S)])
+        columns = zip(self.tracks, gains.tolist(), (weights @ posterior).T.tolist())
+        each = [Evidence(*sums, gain, t.face.lips if t.face else None, t.has_range) for t, gain, sums in columns]
+        return each, Evidence(*weights.sum(axis=1).tolist())
+
+    def itd_offset_s(self, n: int) -> np.ndarray:
+        """Track `n`'s offsets, moved toward the part of its ITDs' residual that no turn of its bearing explains."""
+        m, longest_s = self.mixture, self.array.longest_itd_s
+        slope_s = m.itd_gradient[n] @ m.axes[n, 0] / m.bearing[n, 2]
+        step_s = m.itd_sum[n] / (m.itd_precision[n] + (OFFSET_STEP * longest_s) ** -2)
+        step_s -= slope_s * (slope_s @ step_s) / (slope_s @ slope_s + (0.15 * longest_s) ** 2)
+        return np.clip(m.itd_offset[n] + step_s, -MAX_OFFSET * longest_s, MAX_OFFSET * longest_s)
 
     def streams(self, n: int, heard: bool, blur_rad: float) -> tuple[np.ndarray, np.ndarray, float, float]:
         """Track `n`'s audio and video rows for `kalman.update`, and each stream's innovation as an angle.
@@ -93,18 +98,17 @@ class Clustering:
 
 @kernel
 def _set_prior(
-    offset: np.ndarray, covariance: np.ndarray, seen: bool, prior: np.ndarray, variance: np.ndarray, axes: np.ndarray
+    offset: np.ndarray, covariance: np.ndarray, n: int, visible: np.ndarray, prior: np.ndarray, variance: np.ndarray
 ) -> None:
-    to_bearings(offset.reshape(1, 3), prior)
-    fill_axes(prior[0], axes)
+    axes = np.empty((3, 3))
+    to_bearings(offset.reshape(1, 3), prior[n:])
+    fill_axes(prior[n], axes)
     for a in range(3):
         metres2 = 1e-6
         for i in range(3):
             for j in range(3):
                 metres2 += axes[a, i] * covariance[i, j] * axes[a, j]
-        variance[a] = metres2 * bearing_per_metre(prior[0], a) ** 2
-        if not seen:
-            variance[a] = min(variance[a], UNSEEN_REACH**2)
+        variance[n, a] = min(metres2 * bearing_per_metre(prior[n], a) ** 2, np.inf if visible[n] else UNSEEN_REACH**2)
 
 
 @kernel

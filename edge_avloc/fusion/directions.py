@@ -5,39 +5,44 @@ half the log of their number for each parameter that it adds.
 """
 
 import math
-from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_avloc.hearing.correlogram import Itds
 from edge_avloc.jit import kernel
-from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
+from edge_avloc.rig.acoustics import MicrophoneArray
 
 VOICE_RANGE_M = 1.7  # assumed for someone who was never seen
-ELEVATIONS_DEG = {1: (0,), 2: (0, 30), 3: (-30, -10, 10, 30, 50)}  # by the array's dimensions
+# Rings of directions, by the array's dimensions: elevation, and a factor for positions that were measured short.
+RINGS = {
+    1: [(0, 1.0)],
+    2: [(0, 1.08), (0, 1.0), (22, 1.0), (38, 1.0)],
+    3: [(elevation_deg, 1.0) for elevation_deg in (-36, -18, 0, 18, 36, 54)],
+}
 PLANE_WAVE_SHARE = 0.5  # of outliers; the rest have any phase at all
-NEW_SHARE = 0.2  # of the cells, which a new talker is supposed to own
+NEW_SHARE = 0.15  # of the cells, which a new talker is supposed to own
 PARAMETERS = 3  # direction, spread and share
-RING_WINDOWS = 5
+
+
+class Newcomer(NamedTuple):
+    position_m: np.ndarray  # in the head frame
+    itd_offset_s: np.ndarray  # for each pair, beyond what that position explains
 
 
 class Directions:
     def __init__(self, array: MicrophoneArray) -> None:
         self.array = array
-        self._columns = 180 if array.aperture_m > 0.1 else 90
-        azimuth, elevation = np.meshgrid(
-            np.linspace(0, 2 * np.pi, self._columns, False), ELEVATIONS_DEG[array.dimensions]
-        )
-        azimuth, elevation = azimuth.ravel(), np.radians(elevation.ravel())
-        flat = np.cos(elevation)
-        self._points_m = VOICE_RANGE_M * np.column_stack(
-            [flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)]
-        )
-        self._itds_s = np.ascontiguousarray(array.itds_s(self._points_m).T, np.float32)
-        self._fits = np.empty((0, len(azimuth)), np.float32)
-        self._ring: deque[tuple[np.ndarray, float, float]] = deque(maxlen=RING_WINDOWS)
+        columns = 180 if array.aperture_m > 0.1 else 90
+        elevation_deg, factor = np.repeat(RINGS[array.dimensions], columns, axis=0).T
+        azimuth, elevation = np.arange(len(factor)) * 2 * np.pi / columns, np.radians(elevation_deg)
+        units = [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)]
+        self._points_m = VOICE_RANGE_M * np.column_stack(units)
+        self._itds_s = np.ascontiguousarray(array.itds_s(self._points_m).T * factor, np.float32)
+        self._fits = np.empty((0, len(factor)), np.float32)
+        self._sums, self._yaw_columns = np.zeros((2, len(factor) // columns, columns)), 0  # gains and cells
         # Two sources cannot be told apart if no pair's ITDs differ by this much.
-        self.resolution_s = max(0.14 * array.aperture_m / SOUND_MPS, 45e-6)
+        self.resolution_s = max(0.12 * array.longest_itd_s, 45e-6)
 
     def echo_density(self, itds: Itds) -> np.ndarray:
         """The outlier class's density at each cell."""
@@ -47,24 +52,24 @@ class Directions:
         _fit_directions(*itds[:3], self._itds_s, len(self.array.positions_m) - 1, self._fits, density)
         return density
 
-    def new_talker(self, itds: Itds, density: np.ndarray, yaw: float, known_itds_s: np.ndarray) -> np.ndarray | None:
-        """A head-frame point, if BIC wants one more talker. `density` is the fitted mixture's, at the same cells."""
-        gains = np.empty(len(self._points_m))
-        _likelihood_gains(self._fits, density, itds.reliability, gains)
-        self._ring.appendleft((gains.reshape(-1, self._columns), itds.reliability.sum(), yaw))
-        total, cells, best = np.zeros_like(self._ring[0][0]), 3.0, np.full(len(gains), -np.inf)
-        for past_gains, past_cells, past_yaw in self._ring:  # the talker may have begun in any of these windows
-            turned = round((past_yaw - yaw) / (2 * np.pi) * self._columns)
-            total += np.roll(past_gains, turned, axis=1) if turned else past_gains
-            cells += past_cells
-            np.maximum(best, total.ravel() - 0.5 * PARAMETERS * math.log(cells), out=best)
-        if best.max() <= 0:
-            return None
-        best[(np.abs(self._itds_s - known_itds_s[:, :, None]).max(axis=1) < self.resolution_s).any(axis=0)] = 0
-        if best.max() <= 0:
-            return None
-        self._ring.clear()  # those gains were measured without the new talker
-        return self.array.in_front(self._points_m[best.argmax()])
+    def new_talker(self, itds: Itds, density: np.ndarray, yaw: float, known_itds_s: np.ndarray) -> Newcomer | None:
+        """Someone whom BIC would add. `density` is the fitted mixture's, at the cells of the last `echo_density`."""
+        yaw_columns = round(yaw / (2 * np.pi) * self._sums.shape[2])
+        if yaw_columns != self._yaw_columns:
+            self._sums, self._yaw_columns = np.roll(self._sums, self._yaw_columns - yaw_columns, axis=2), yaw_columns
+        gains, cells = self._sums.reshape(2, -1)
+        _add_likelihood_gains(self._fits, density, itds.reliability, gains)
+        cells += itds.reliability.sum()
+        self._sums *= self._sums[0] > 0  # each direction's sums run from when a talker there most likely began
+        margins = gains - 0.5 * PARAMETERS * np.log(cells + 3)
+        while margins[best := margins.argmax()] > 0:
+            near = np.abs(self._itds_s - self._itds_s[:, best, None]).max(axis=0) < self.resolution_s
+            margins[near] = gains[near] = 0
+            if not (np.abs(known_itds_s - self._itds_s[:, best]).max(axis=1) < self.resolution_s).any():
+                self._sums[:] = 0  # they were measured without the new talker
+                point = self._points_m[best]
+                return Newcomer(self.array.in_front(point), self._itds_s[:, best] - self.array.itds_s(point[None])[0])
+        return None
 
 
 @kernel
@@ -104,9 +109,8 @@ def _fit_directions(
 
 
 @kernel
-def _likelihood_gains(fits: np.ndarray, density: np.ndarray, reliability: np.ndarray, gains: np.ndarray) -> None:
+def _add_likelihood_gains(fits: np.ndarray, density: np.ndarray, reliability: np.ndarray, gains: np.ndarray) -> None:
     """For each direction, how much the log-likelihood would rise with a talker there."""
-    gains[:] = 0.0
     product = np.ones(len(gains))
     for k in range(len(density)):
         share = NEW_SHARE * reliability[k]

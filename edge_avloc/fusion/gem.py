@@ -45,9 +45,10 @@ class Observations(NamedTuple):
 class Mixture(NamedTuple):
     """Parameters, statistics and scratch space for N speakers, allocated once. Index -1 is the outlier class."""
 
-    prior: np.ndarray  # (N, 3) bearings; set by the caller, with the next two
+    prior: np.ndarray  # (N, 3) bearings; set by the caller, with the next three
     prior_variance: np.ndarray  # (N, 3)
     visible: np.ndarray  # (N,) whether the speaker may own points
+    itd_offset: np.ndarray  # (N, P) added to G(s): no real array is quite as it was measured
 
     bearing: np.ndarray  # (N, 3) the estimates
     spread_m2: np.ndarray  # (3,) the paper's Σ
@@ -75,7 +76,8 @@ class Mixture(NamedTuple):
     @classmethod
     def allocate(cls, speakers: int, points: int, cells: int, pairs: int) -> "Mixture":
         n, classes = speakers, speakers + 1
-        shapes = [(n, 3), (n, 3), n, (n, 3), 3, n, classes, classes, (points, classes), (cells, classes), cells]
+        shapes = [(n, 3), (n, 3), n, (n, pairs)]
+        shapes += [(n, 3), 3, n, classes, classes, (points, classes), (cells, classes), cells]
         shapes += [(n, 3), classes, (n, 3), (n, 3), classes, n, (n, pairs), n, (n, pairs), (n, pairs, 3), (n, 3, 3)]
         return cls(*(np.zeros(shape) for shape in (*shapes, (8, 3), pairs)))  # type: ignore[call-overload]
 
@@ -107,7 +109,7 @@ def expect(mixture: Mixture, data: Observations, speakers: int) -> float:
     m = mixture
     log_prior = SHARE_COUNT * math.log(m.point_share[-1] * m.itd_share[-1])
     for n in range(speakers):
-        _predict_itds(m.bearing[n], data, m.axes[n], m.scratch[0], m.itd_mean[n], m.itd_gradient[n])
+        _predict_itds(m, data, n, m.bearing[n], m.itd_mean[n])
         for axis in range(3):
             m.point_variance[n, axis] = _projection(m, n, axis) * m.spread_m2[axis] + data.point_noise[axis]
             log_prior -= 0.5 * (m.bearing[n, axis] - m.prior[n, axis]) ** 2 / m.prior_variance[n, axis]
@@ -246,7 +248,7 @@ def _move(mixture: Mixture, data: Observations, n: int, gain: float) -> None:
         gain /= 2
         if trial[2] < 1e-3 or abs(trial[1]) > 1.5:
             continue
-        _predict_itds(trial, data, m.axes[n], m.scratch[0], m.trial, m.itd_gradient[n])
+        _predict_itds(m, data, n, trial, m.trial)
         misfit_change = 0.0
         for p in range(len(m.trial)):
             misfit_change += _squares_change(m.trial[p] - m.itd_mean[n, p], m.itd_sum[n, p], m.itd_precision[n])
@@ -278,18 +280,14 @@ def _projection(mixture: Mixture, n: int, axis: int) -> float:
 
 
 @kernel
-def _predict_itds(
-    bearing: np.ndarray,
-    data: Observations,
-    axes: np.ndarray,
-    point: np.ndarray,
-    itds: np.ndarray,
-    gradients: np.ndarray,
-) -> None:
-    fill_axes(bearing, axes)
+def _predict_itds(mixture: Mixture, data: Observations, n: int, bearing: np.ndarray, itds: np.ndarray) -> None:
+    point = mixture.scratch[0]
+    fill_axes(bearing, mixture.axes[n])
     for axis in range(3):
-        point[axis] = axes[2, axis] / bearing[2]
-    fill_itds(point, data.microphones, data.pairs, data.on_head, itds, gradients)
+        point[axis] = mixture.axes[n, 2, axis] / bearing[2]
+    fill_itds(point, data.microphones, data.pairs, data.on_head, itds, mixture.itd_gradient[n])
+    for p in range(len(itds)):
+        itds[p] += mixture.itd_offset[n, p]
 
 
 @kernel

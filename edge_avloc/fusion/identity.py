@@ -23,7 +23,9 @@ def score_face(track: Track, face: Face, pose: Pose, t: float, directions: Direc
     here = ROOM_M2 / (2 * math.pi * spread_m2) * math.exp(-0.5 * (offset[:2] @ offset[:2]) / spread_m2)
     elsewhere = ELSEWHERE * min((t - track.last_seen_t) / 3, 1.0) ** 2 + 1e-3
     height = max(1 - 0.5 * (offset[2] / HEIGHT_SPREAD_M) ** 2, -2.5)  # people do stand up
-    return math.log((1 - elsewhere) * here + elsewhere) + height + _score_look(track.appearance, face.appearance)
+    # Someone who steps out from behind another is still half covered, and nobody can have swapped places so soon.
+    look = max(_score_look(track.appearance, face.appearance), -1.5 * (t - track.last_seen_t))
+    return math.log((1 - elsewhere) * here + elsewhere) + height + look
 
 
 def _score_look(known: np.ndarray | None, new: np.ndarray | None) -> float:

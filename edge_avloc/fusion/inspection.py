@@ -6,7 +6,6 @@ from edge_avloc.fusion.clustering import Clustering
 from edge_avloc.geometry import Pose
 from edge_avloc.hearing.ears import Ears
 from edge_avloc.internals import Cluster, Internals, Point
-from edge_avloc.rig.acoustics import SOUND_MPS
 from edge_avloc.vision.eyes import Eyes
 from edge_avloc.vision.face import moved
 
@@ -38,7 +37,7 @@ def inspect(
         frame_t=frame_t,
         points=points,
         pairs=[(ears.working[i], ears.working[j]) for i, j in ears.array.pairs] if ears else [],
-        longest_itd_s=array.aperture_m / SOUND_MPS * (1.3 if array.on_head else 1.0),
+        longest_itd_s=array.longest_itd_s,
         itds_s=(itds.seconds - period_s * np.rint((itds.seconds - centres_s) / period_s)).tolist(),
         itd_reliabilities=itds.reliability.tolist(),
         itd_owners=[ids[n] for n in itd_classes],

@@ -13,7 +13,7 @@ from edge_avloc.hearing.speech import SpeechGate
 from edge_avloc.learned import History, Network
 from edge_avloc.messages import WINDOW_S
 
-CUES = 17
+CUES = 20
 LIP_CUES = (9, 10)  # where their own and their rivals' lips stand among the cues
 STARTS, STOPS = 0.55, 0.4  # probabilities
 SOUNDING_GAIN = 3.0
@@ -53,10 +53,19 @@ class Evidence:
     """What the clustering gave one person in one window."""
 
     cells: float
-    gain: float  # the log-likelihood that would be lost without them
     energy: float
-    lips: float | None
-    was_seen: bool
+    sharp_cells: float
+    treble_cells: float
+    gain: float = 0.0  # the log-likelihood that would be lost without them
+    lips: float | None = None
+    was_seen: bool = False
+
+
+@dataclass(frozen=True)
+class Setting:
+    robot_audible: bool
+    turn_rate: float  # of the head, in radians a second
+    all_round: bool  # whether the microphones tell front from back
 
 
 class SpeakingModel:
@@ -68,11 +77,10 @@ class SpeakingModel:
         self,
         voices: list[Voice],
         evidence: list[Evidence],
-        likeness: np.ndarray,
         room: Evidence,
+        likeness: np.ndarray,
         gate: SpeechGate,
-        robot_audible: bool,
-        all_round: bool,
+        setting: Setting,
         t: float,
     ) -> None:
         """`likeness[i, j]` is 1 for two who sound from the same direction. `room` sums every class, outliers too."""
@@ -101,8 +109,11 @@ class SpeakingModel:
                     gate.highest,
                     gate.latest,
                     loudness,
-                    robot_audible,
-                    1.0 + all_round,
+                    own.sharp_cells / (room.sharp_cells + 1),
+                    own.treble_cells / (room.treble_cells + 2),
+                    setting.robot_audible,
+                    min(setting.turn_rate / 2, 1.0),
+                    1.0 + setting.all_round,
                 ]
             )
             if own.gain > SOUNDING_GAIN:

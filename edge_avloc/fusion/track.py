@@ -8,7 +8,6 @@ from edge_avloc.fusion import kalman
 from edge_avloc.fusion.directions import VOICE_RANGE_M
 from edge_avloc.fusion.speaking import Voice
 from edge_avloc.fusion.weights import StreamWeight
-from edge_avloc.geometry import Pose
 from edge_avloc.vision.face import Face
 
 SEEN_NOISE = np.array([0.05, 0.05, 0.01])  # m²/s³ of acceleration: people keep their height
@@ -16,6 +15,7 @@ UNSEEN_NOISE = np.array([0.05, 0.05, 0.002])
 SEEN_COAST_S, UNSEEN_COAST_S = 3.0, 0.8
 START_SPREAD = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 0.1])
 WALKING_MPS = 0.2
+UP = np.array([0.0, 0.0, 1.0])
 
 # How long someone stays listed while neither seen nor heard.
 WALKED_OUT_S, HIDDEN_S, OUT_OF_VIEW_S, VOICE_S = 1.5, 3.0, 20.0, 10.0
@@ -29,6 +29,8 @@ class Track:
         self.face: Face | None = None
         self.voice = Voice()
         self.weight = StreamWeight()
+        self.itd_offset_s: np.ndarray | float = 0.0
+        self.seen_s = 0.0
         self.appearance: np.ndarray | None = None
         self.first_t = self.noticed_t = t
         self.last_seen_t: float | None = None
@@ -61,21 +63,34 @@ class Track:
         noise, coast_s = (SEEN_NOISE, SEEN_COAST_S) if self.face else (UNSEEN_NOISE, UNSEEN_COAST_S)
         kalman.predict(state, covariance, dt_s, noise, coast_s)
 
-    def keep_at_voice_range(self, pose: Pose) -> None:
-        """Sound says nothing of range, so the filter must not wander along it."""
-        offset = self.position - pose.origin
-        self.position[:] = pose.origin + offset * VOICE_RANGE_M / max(math.hypot(*offset), 1e-6)
+    def hear_only(self, audio: np.ndarray, origin: np.ndarray, hears_height: bool, scratch: np.ndarray) -> None:
+        """Updates from sound alone, which says nothing of range. Unchecked, the filter would find some in noise."""
+        outward = self.position - origin
+        range_m = max(math.hypot(*outward), 1e-6)
+        fixed = [outward / range_m] if hears_height else [UP, np.append(outward[:2], 0) / (math.hypot(*outward[:2]) + 1e-9)]
+        onto = np.array(fixed).T @ np.array(fixed)
+        held = np.zeros((6, 6))
+        held[:3, :3] = held[3:, 3:] = onto
+        free = np.eye(6) - held
+        self.covariance[:] = free @ self.covariance @ free + held @ self.covariance @ held
+        audio[:, :3] -= audio[:, :3] @ onto
+        kalman.update(self.state, self.covariance, audio, audio[:0], 1.0, scratch)
+        self.velocity -= onto @ self.velocity
+        if not self.has_range:
+            self.position[:] = origin + (self.position - origin) * VOICE_RANGE_M / range_m
 
     def age(self, t: float, dt_s: float, in_view: bool) -> None:
         """`in_view`: a working camera would see them, if they were where they are predicted."""
         if self.face or self.voice.speaking:
             self.absence, self.noticed_t, self.walked_out = 0.0, t, False
+            self.seen_s += dt_s * bool(self.face)
         elif self.last_seen_t is None:  # a voice earns its place by talking
             self.absence += dt_s / min(max(2 * self.voice.spoken_s - 1, 0.1), VOICE_S)
         else:
             just_lost = t - self.last_seen_t < 0.5 and self.noticed_t <= self.last_seen_t + dt_s
             self.walked_out |= just_lost and not in_view and math.hypot(*self.velocity) > WALKING_MPS
-            self.absence += dt_s / (WALKED_OUT_S if self.walked_out else HIDDEN_S if in_view else OUT_OF_VIEW_S)
+            hidden_s = min(3 * self.seen_s, HIDDEN_S)  # a glimpse may have been a mistake
+            self.absence += dt_s / (WALKED_OUT_S if self.walked_out else hidden_s + dt_s if in_view else OUT_OF_VIEW_S)
 
     def is_forgotten(self, t: float) -> bool:
         if self.id is None:

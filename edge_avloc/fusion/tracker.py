@@ -8,7 +8,7 @@ import numpy as np
 from edge_avloc.fusion import identity, kalman
 from edge_avloc.fusion.clustering import MAX_SPEAKERS, Clustering
 from edge_avloc.fusion.directions import Directions
-from edge_avloc.fusion.speaking import SpeakingModel
+from edge_avloc.fusion.speaking import Setting, SpeakingModel
 from edge_avloc.fusion.track import Track
 from edge_avloc.geometry import Pose
 from edge_avloc.hearing.correlogram import Itds
@@ -19,6 +19,8 @@ from edge_avloc.vision.stereo import Stereo
 
 MAX_TRACKS = 48
 MATCH_PX, DISPARITY_PX = 0.2, 0.12  # the noise of one matched point
+POSE_TIMING_S = 0.03  # how far the neck's clock and the sensors' may disagree
+MAX_BLUR_RAD = 0.04  # a head that turns faster smears the sound too much to locate it
 VOICE_CONFIRMED = 0.7  # the probability of speech that makes a sound a person
 DEAF = MicrophoneArray(np.array([[0.0, 0.1, 0.0], [0.0, -0.1, 0.0]]), False)  # shapes the mixture if there is no sound
 
@@ -86,27 +88,21 @@ class Tracker:
                 self.tracks.append(owners[face])
             owners[face].face = face
 
-    def fuse(self, heard: Heard | None, pose: Pose, blur_rad: float, robot_audible: bool, end_t: float) -> None:
+    def fuse(self, heard: Heard | None, pose: Pose, turn_rate: float, robot_audible: bool, end_t: float) -> None:
         """Clusters the window's points and ITDs, decides who speaks, and updates every filter."""
         if heard and heard.array is not self.clustering.array:
             self.clustering, self._directions = Clustering(heard.array), Directions(heard.array)
-        clustering, directions = self.clustering, self._directions
+            for track in self.tracks:
+                track.itd_offset_s = 0.0
+        clustering, directions, blur_rad = self.clustering, self._directions, POSE_TIMING_S * turn_rate
         itds = heard.itds if heard else Itds.zeros(0, len(clustering.array.pairs))
+        itds = itds._replace(variance_s2=itds.variance_s2 + (blur_rad * clustering.array.longest_itd_s) ** 2)
         echo = directions.echo_density(itds) if directions else np.empty(0)
         clustering.observe(self._points, self._point_noise, itds, echo, pose)
         clustering.fit(self._candidates(pose))
-        if heard and directions and self._speaking:
-            newcomer = directions.new_talker(itds, clustering.itd_density, pose.yaw, clustering.itd_means_s)
-            if newcomer is not None and len(clustering.tracks) < MAX_SPEAKERS:
-                self.tracks.append(Track(pose.to_world(newcomer), self.t))
-                clustering.fit([*clustering.tracks, self.tracks[-1]])
-            means = clustering.itd_means_s
-            likeness = np.exp(
-                -0.5 * (np.abs(means[:, None] - means).max(axis=2, initial=0) / directions.resolution_s) ** 2
-            )
-            each, room = clustering.evidence()
-            voices, all_round = [track.voice for track in clustering.tracks], heard.array.dimensions > 1
-            self._speaking.update(voices, each, likeness, room, heard.speech, robot_audible, all_round, end_t)
+        if heard and directions:
+            self._add_new_talker(directions, pose)
+            self._decide_who_speaks(heard, directions, Setting(robot_audible, turn_rate, heard.array.dimensions > 1), end_t)
         for track in self.tracks:
             if not heard or track not in clustering.tracks:
                 track.voice.decide(0.0, end_t)
@@ -114,6 +110,21 @@ class Tracker:
             self._update(n, track, pose, blur_rad, end_t)
         if directions:
             self._confirm_voices(pose, directions)
+
+    def _add_new_talker(self, directions: Directions, pose: Pose) -> None:
+        clustering = self.clustering
+        newcomer = directions.new_talker(clustering.itds, clustering.itd_density, pose.yaw, clustering.itd_means_s)
+        if newcomer and len(clustering.tracks) < MAX_SPEAKERS:
+            track = Track(pose.to_world(newcomer.position_m), self.t)
+            track.itd_offset_s = newcomer.itd_offset_s
+            self.tracks.append(track)
+            clustering.fit([*clustering.tracks, track])
+
+    def _decide_who_speaks(self, heard: Heard, directions: Directions, setting: Setting, end_t: float) -> None:
+        assert self._speaking
+        means_s, voices = self.clustering.itd_means_s, [track.voice for track in self.clustering.tracks]
+        likeness = np.exp(-0.5 * (np.abs(means_s[:, None] - means_s).max(axis=2) / directions.resolution_s) ** 2)
+        self._speaking.update(voices, *self.clustering.evidence(), likeness, heard.speech, setting, end_t)
 
     def _candidates(self, pose: Pose) -> list[Track]:
         """Who may own observations. A bare voice yields to anyone better known in the same direction."""
@@ -133,13 +144,18 @@ class Tracker:
         return sorted(chosen, key=lambda track: not track.face)[:MAX_SPEAKERS]
 
     def _update(self, n: int, track: Track, pose: Pose, blur_rad: float, end_t: float) -> None:
+        clustering = self.clustering
         sounding = track.voice.sounded_t == end_t and (track.voice.speaking or track.id is None)
-        audio, video, audio_rad, video_rad = self.clustering.streams(n, sounding, blur_rad)
-        if len(audio) and len(video):
-            track.weight.observe(audio_rad, video_rad)
-        kalman.update(track.state, track.covariance, audio, video, track.weight.value, self._scratch)
-        if not track.has_range:
-            track.keep_at_voice_range(pose)
+        sounding = sounding and blur_rad < MAX_BLUR_RAD
+        audio, video, audio_rad, video_rad = clustering.streams(n, sounding, blur_rad)
+        if len(video):
+            if len(audio):
+                track.weight.observe(audio_rad, video_rad)
+            kalman.update(track.state, track.covariance, audio, video, track.weight.value, self._scratch)
+        elif len(audio):
+            track.hear_only(audio, pose.origin, clustering.array.dimensions == 3, self._scratch)
+        offset_s = clustering.itd_offset_s(n) if len(audio) else track.itd_offset_s
+        track.itd_offset_s = offset_s * math.exp(-blur_rad / MAX_BLUR_RAD / 3)  # they belong to one direction
 
     def _confirm_voices(self, pose: Pose, directions: Directions) -> None:
         """A sound that proves to be speech is someone known who has moved, or else someone new."""

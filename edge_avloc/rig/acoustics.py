@@ -19,6 +19,7 @@ class MicrophoneArray:
         _, extents, self._axes = np.linalg.svd(self.positions_m - self.centre_m)
         self.dimensions = int((extents > FLAT_SHARE * extents[0]).sum())  # 1: a line, 2: flat, 3: neither
         self.aperture_m = max(math.dist(*pair) for pair in itertools.combinations(self.positions_m, 2))
+        self.longest_itd_s = self.aperture_m / SOUND_MPS * ((1 + math.pi / 2) / 2 if on_head else 1.0)
 
     def itds_s(self, points_m: np.ndarray) -> np.ndarray:
         """(points, pairs): how much later each pair's second microphone hears a point of the head frame."""

@@ -18,6 +18,7 @@ PIXEL_M = 0.006
 PATCH_PX = 80
 MIDDLE = PATCH_PX // 2
 INNER_PX = 20  # half the side of the square that holds the face
+EDGE_M = 0.055  # any nearer to the picture's edge, the points would hold on to the edge
 MAX_POINTS, MIN_POINTS = 40, 6
 FEATURES = cv2.ellipse(np.zeros((32, 32), np.uint8), (16, 16), (9, 13), 0, 0, 360, (255,), -1)  # brows to chin
 _steps = np.arange(-14, 15) ** 2.0
@@ -106,6 +107,8 @@ class Face:
 
         # The right patch is cut where the face should be, so what is left of the disparity is small.
         rough = moved(expected, np.array([x, y]))
+        if not view.stereo.sees(rough, EDGE_M):
+            return False
         disparity_px = view.stereo.baseline_m / PIXEL_M
         reach = 2 + int(0.15 * disparity_px)
         right = view.patch(rough, (2 * INNER_PX, 2 * INNER_PX), RIGHT)
