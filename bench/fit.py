@@ -26,7 +26,7 @@ from edge_avloc.geometry import angles_deg
 from edge_avloc.pipeline import Pipeline
 
 SEEDS = (1, 2, 3)
-ROOMS = 200
+ROOMS = 360
 EDGE_WEIGHT = 0.15  # of moments near a change, when the truth itself is a matter of definition
 score = exam_module("score")
 

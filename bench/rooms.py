@@ -30,6 +30,7 @@ class Source:
     turns: list[Span]
     kind: str = "talker"  # or "robot", or "event" for a sound that is not speech
     level: float = 1.0
+    tilt: float = 0.0  # from -1, muffled, to 1, thin
 
 
 @dataclass
@@ -58,18 +59,20 @@ def apart(rng, count, span_deg, gap_deg=30):
 def write(room, folder, rng):
     voices = list(rng.permutation(sorted(SHARED.glob("data/voices/*"))))
     size = rng.uniform([5.5, 5.5, 2.6], [8.0, 7.0, 3.2])
-    head = np.array([*(size[:2] / 2 + rng.uniform(-0.3, 0.3, 2)), rng.uniform(1.0, 1.3)])
+    spots = np.array([np.zeros(3), *(source.position_m for source in room.sources)])
+    head = rng.uniform(0.3 - spots.min(axis=0), size - 0.3 - spots.max(axis=0))  # anywhere, beside a wall too
+    head[2] = rng.uniform(0.4, 1.4)
     absorption, order = pra.inverse_sabine(max(room.rt60_s, 0.17), size)
     order = order if room.rt60_s > 0.17 else 0  # drier than walls can make it: no walls
-    box = pra.ShoeBox(size, RATE, materials=pra.Material(absorption), max_order=min(order, 35), use_rand_ism=True)
+    box = pra.ShoeBox(size, RATE, materials=pra.Material(absorption), max_order=min(order, 30), use_rand_ism=True)
     error = room.geometry_error * np.ptp(room.microphones_m)
     microphones_m = room.microphones_m * rng.normal(1, room.geometry_error)
     box.add_microphone_array((head + microphones_m + rng.normal(0, error / 2, microphones_m.shape)).T)
     count, talkers = round(room.seconds * RATE), []
     for source in room.sources:
         clip = _load(rng.choice(sorted(SHARED.glob("data/noise/events/*"))) if source.kind == "event" else voices.pop())
-        dry = np.resize(clip, count) * _gate(source.turns, count)
-        box.add_source(head + source.position_m, signal=source.level * dry)
+        dry = np.resize(np.roll(clip, rng.integers(len(clip))), count) * _gate(source.turns, count)
+        box.add_source(head + source.position_m, signal=source.level * _tilt(dry, source.tilt))
         talkers += [(source, _activity(dry))] if source.kind == "talker" else []
     for corner in ([0.1, 0.1, 0.8], [0.9, 0.85, 0.2]):
         steady = np.roll(_load(rng.choice(sorted(SHARED.glob("data/noise/steady/*")))), rng.integers(count))
@@ -118,6 +121,11 @@ def _load(path):
     return samples / np.percentile(_levels(samples), 85)
 
 
+def _tilt(samples, tilt):
+    tilted = signal.lfilter([1, -tilt], [1], samples) if tilt > 0 else signal.lfilter([1], [1, tilt], samples)
+    return tilted * samples.std() / (tilted.std() + 1e-12)
+
+
 def _gate(turns, count):
     t = np.arange(count) / RATE
     return sum((np.clip(np.minimum(t - start, end - t) / 0.02, 0, 1) for start, end in turns), np.zeros(count))
@@ -130,7 +138,7 @@ def _activity(dry):
 
 
 def random_turns(rng, seconds, talk_s, rest_s):
-    turns, t = [], rng.uniform(0.7, 0.7 + rest_s)
+    turns, t = [], rng.uniform(0.7, 1.2 + rest_s)
     while t < seconds:
         turns.append((round(t, 2), round(t + 0.6 + rng.exponential(talk_s), 2)))
         t = turns[-1][1] + 0.6 + rng.exponential(rest_s)
@@ -143,16 +151,16 @@ def random_room(rng):
     arrays = [pair, pair, pair, triangle, triangle, RESPEAKER, RESPEAKER, ring(rng.choice([6, 8]), 0.05)]
     microphones = arrays[rng.integers(len(arrays))]
     room = Room(microphones, rt60_s=rng.uniform(0.1, 0.65), snr_db=rng.uniform(5, 35))
-    room.geometry_error = rng.uniform(0, 0.05)
-    talk_s, rest_s = [(2, 5), (3, 3), (8, 2), (30, 0.8)][rng.integers(4)]
+    room.geometry_error, room.seconds = rng.uniform(0, 0.06), 12.0
+    talk_s, rest_s = [(2, 5), (3, 3), (8, 2), (30, 0.8), (30, 0.8)][rng.integers(5)]
     *azimuths, spare = apart(rng, rng.integers(2, 5), 90 if len(microphones) == 2 else 180)
     for azimuth in azimuths:
         position = spot(azimuth, rng.uniform(0.9, 2.2), rng.uniform(-0.1, 0.5))
         room.sources.append(
-            Source(position, random_turns(rng, room.seconds, talk_s, rest_s), level=rng.uniform(0.7, 1.2))
+            Source(position, random_turns(rng, room.seconds, talk_s, rest_s), "talker", rng.uniform(0.5, 1.2), rng.uniform(-0.5, 0.9))
         )
     if (draw := rng.random()) < 0.2:
         room.sources.append(Source(spot(spare, 0.15, -0.1), random_turns(rng, room.seconds, 3, 3), "robot", 0.4))
-    elif draw < 0.45:
+    elif draw < 0.35:
         room.sources.append(Source(spot(spare, 2.0), random_turns(rng, room.seconds, 6, 3), "event", 0.6))
     return room

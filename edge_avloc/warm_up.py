@@ -23,6 +23,7 @@ def load_kernels() -> None:
     clustering.observe(ahead[None], ahead, itds, directions.echo_density(itds), Pose.facing(0.0))
     clustering.fit([track])
     directions.new_talker(itds, clustering.itd_density, 0.0, clustering.itd_means_s)
+    clustering.evidence()
     clustering.mixture.point_count[0] = clustering.mixture.itd_count[0] = 10
     kalman.update(*track.predicted(0.1), *clustering.streams(0, True, 0.0)[:2], 0.5, np.empty((2, 6)))
     picture = np.zeros((16, 16), np.uint8)

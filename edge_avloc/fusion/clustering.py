@@ -21,7 +21,7 @@ INDEPENDENT_POINTS = 4.0  # a face's points share their pixels, so more of them 
 CELLS_PER_INDEPENDENT = 3.0
 ITD_BIAS_S = 8e-6  # what the room and the model's error leave, however many cells agree
 OFFSET_STEP, MAX_OFFSET = 0.008, 0.1  # of the longest ITD
-TREBLE_S = 1 / 2500
+RUNS = (5, 20)  # of neighbouring cells: about a formant, and about a frame
 NO_ROWS = np.empty((0, 5))
 
 
@@ -62,13 +62,13 @@ class Clustering:
     def evidence(self) -> tuple[list[Evidence], Evidence]:
         """For each track, and for the whole room."""
         m, count, reliability = self.mixture, len(self.tracks), self.itds.reliability
-        posterior, cells = m.itd_posterior[: len(reliability), :count], float(reliability.sum())
+        posterior, cells = m.itd_posterior[: len(reliability), :count].copy(), float(reliability.sum())
         gains = cells * np.log1p(-m.itd_share[:count]) - reliability @ np.log(1 + 1e-6 - posterior)
-        # The sharpest onsets and the shortest waves are the hardest for an echo to imitate.
-        weights = np.array([reliability, self.itds.energy, reliability**4, reliability * (self.itds.period_s < TREBLE_S)])
-        columns = zip(self.tracks, gains.tolist(), (weights @ posterior).T.tolist())
-        each = [Evidence(*sums, gain, t.face.lips if t.face else None, t.has_range) for t, gain, sums in columns]
-        return each, Evidence(*weights.sum(axis=1).tolist())
+        sums = np.array([reliability, self.itds.energy]) @ posterior
+        alone = [_held_alone(posterior, reliability, run) for run in RUNS]
+        columns = zip(self.tracks, np.vstack([sums, *alone, gains]).T.tolist())
+        each = [Evidence(*own, track.face.lips if track.face else None, track.has_range) for track, own in columns]
+        return each, Evidence(cells, float(self.itds.energy.sum()))
 
     def itd_offset_s(self, n: int) -> np.ndarray:
         """Track `n`'s offsets, moved toward the part of its ITDs' residual that no turn of its bearing explains."""
@@ -94,6 +94,20 @@ class Clustering:
             audio, sums = rows[3:], (m.itd_precision[n], m.itd_sum[n], m.itd_scale[n], m.itd_gradient[n])
             audio_rad = _audio_rows(offset, m.axes[n, 2] / m.bearing[n, 2], *sums, blur_rad, audio)
         return audio, video, audio_rad, video_rad
+
+
+@kernel
+def _held_alone(posterior: np.ndarray, reliability: np.ndarray, run: int) -> np.ndarray:
+    """How many cells each speaker has in runs that they dominate. An echo never has a run to itself; a talker does."""
+    held = np.zeros(posterior.shape[1])
+    for start in range(0, len(reliability), run // 2):
+        for n in range(len(held)):
+            own = total = 0.0
+            for k in range(start, min(start + run, len(reliability))):
+                own += reliability[k] * posterior[k, n]
+                total += reliability[k]
+            held[n] += own * (own / (total + 0.05 * run)) ** 3
+    return held
 
 
 @kernel

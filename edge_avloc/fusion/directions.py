@@ -11,7 +11,7 @@ import numpy as np
 
 from edge_avloc.hearing.correlogram import Itds
 from edge_avloc.jit import kernel
-from edge_avloc.rig.acoustics import MicrophoneArray
+from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
 
 VOICE_RANGE_M = 1.7  # assumed for someone who was never seen
 # Rings of directions, by the array's dimensions: elevation, and a factor for positions that were measured short.
@@ -42,7 +42,7 @@ class Directions:
         self._fits = np.empty((0, len(factor)), np.float32)
         self._sums, self._yaw_columns = np.zeros((2, len(factor) // columns, columns)), 0  # gains and cells
         # Two sources cannot be told apart if no pair's ITDs differ by this much.
-        self.resolution_s = max(0.12 * array.longest_itd_s, 45e-6)
+        self.resolution_s = max(0.18 * array.aperture_m / SOUND_MPS, 45e-6)
 
     def echo_density(self, itds: Itds) -> np.ndarray:
         """The outlier class's density at each cell."""

@@ -54,8 +54,8 @@ class Evidence:
 
     cells: float
     energy: float
-    sharp_cells: float
-    treble_cells: float
+    formant_cells: float = 0.0  # those in stretches of the spectrum that are theirs alone
+    frame_cells: float = 0.0  # and in such moments
     gain: float = 0.0  # the log-likelihood that would be lost without them
     lips: float | None = None
     was_seen: bool = False
@@ -109,8 +109,8 @@ class SpeakingModel:
                     gate.highest,
                     gate.latest,
                     loudness,
-                    own.sharp_cells / (room.sharp_cells + 1),
-                    own.treble_cells / (room.treble_cells + 2),
+                    math.log1p(3 * own.formant_cells) / 3,
+                    math.log1p(3 * own.frame_cells) / 3,
                     setting.robot_audible,
                     min(setting.turn_rate / 2, 1.0),
                     1.0 + setting.all_round,
