@@ -94,7 +94,7 @@ def with_other_lips(rows, rng):
 def fit(name, rows, hidden):
     inputs, labels, weights = rows[:, :-2], rows[:, -2], rows[:, -1]
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 0.05
-    network = MLPClassifier((hidden,), alpha=0.15, batch_size=512, learning_rate_init=2e-3, random_state=0)
+    network = MLPClassifier((hidden,), alpha=0.2, batch_size=512, learning_rate_init=2e-3, random_state=0)
     warnings.simplefilter("ignore", ConvergenceWarning)
     network.set_params(max_iter=25, warm_start=True).fit((inputs - mean) / spread, labels, sample_weight=weights)
     network.set_params(max_iter=8, learning_rate_init=2e-4).fit((inputs - mean) / spread, labels, sample_weight=weights)

@@ -157,7 +157,13 @@ def random_room(rng):
     for azimuth in azimuths:
         position = spot(azimuth, rng.uniform(0.9, 2.2), rng.uniform(-0.1, 0.5))
         room.sources.append(
-            Source(position, random_turns(rng, room.seconds, talk_s, rest_s), "talker", rng.uniform(0.5, 1.2), rng.uniform(-0.5, 0.9))
+            Source(
+                position,
+                random_turns(rng, room.seconds, talk_s, rest_s),
+                "talker",
+                rng.uniform(0.5, 1.2),
+                rng.uniform(-0.5, 0.9),
+            )
         )
     if (draw := rng.random()) < 0.2:
         room.sources.append(Source(spot(spare, 0.15, -0.1), random_turns(rng, room.seconds, 3, 3), "robot", 0.4))

@@ -59,16 +59,15 @@ class Clustering:
     def itd_means_s(self) -> np.ndarray:
         return self.mixture.itd_mean[: len(self.tracks)]
 
-    def evidence(self) -> tuple[list[Evidence], Evidence]:
-        """For each track, and for the whole room."""
+    def evidence(self) -> tuple[list[Evidence], float]:
+        """For each track; and the number of cells in all, counted by their reliability."""
         m, count, reliability = self.mixture, len(self.tracks), self.itds.reliability
         posterior, cells = m.itd_posterior[: len(reliability), :count].copy(), float(reliability.sum())
         gains = cells * np.log1p(-m.itd_share[:count]) - reliability @ np.log(1 + 1e-6 - posterior)
-        sums = np.array([reliability, self.itds.energy]) @ posterior
         alone = [_held_alone(posterior, reliability, run) for run in RUNS]
-        columns = zip(self.tracks, np.vstack([sums, *alone, gains]).T.tolist())
+        columns = zip(self.tracks, np.vstack([m.itd_count[:count], *alone, gains]).T.tolist())
         each = [Evidence(*own, track.face.lips if track.face else None, track.has_range) for track, own in columns]
-        return each, Evidence(cells, float(self.itds.energy.sum()))
+        return each, cells
 
     def itd_offset_s(self, n: int) -> np.ndarray:
         """Track `n`'s offsets, moved toward the part of its ITDs' residual that no turn of its bearing explains."""

@@ -13,28 +13,15 @@ from edge_avloc.hearing.speech import SpeechGate
 from edge_avloc.learned import History, Network
 from edge_avloc.messages import WINDOW_S
 
-CUES = 20
-LIP_CUES = (9, 10)  # where their own and their rivals' lips stand among the cues
+CUES = 17
+LIP_CUES = (7, 8)  # where their own and their rivals' lips stand among the cues
 STARTS, STOPS = 0.55, 0.4  # probabilities
 SOUNDING_GAIN = 3.0
-PEAK_KEPT = 0.98  # of the loudest recent energy, a window
-LOUDNESS_DECADES = 4.0
-
-
-class Loudness:
-    """1 at the recent peak, 0 at 40 dB below it."""
-
-    def __init__(self) -> None:
-        self._peak = 1e-20
-
-    def __call__(self, energy: float) -> float:
-        self._peak = max(PEAK_KEPT * self._peak, energy, 1e-20)
-        return max(0.0, 1 + math.log10(energy / self._peak + 1e-9) / LOUDNESS_DECADES)
 
 
 class Voice:
     def __init__(self) -> None:
-        self.history, self.loudness = History(CUES), Loudness()
+        self.history = History(CUES)
         self.probability, self.speaking = 0.0, False
         self.spoken_s = 0.0
         self.spoke_t: float | None = None
@@ -53,12 +40,11 @@ class Evidence:
     """What the clustering gave one person in one window."""
 
     cells: float
-    energy: float
-    formant_cells: float = 0.0  # those in stretches of the spectrum that are theirs alone
-    frame_cells: float = 0.0  # and in such moments
-    gain: float = 0.0  # the log-likelihood that would be lost without them
-    lips: float | None = None
-    was_seen: bool = False
+    formant_cells: float  # those in stretches of the spectrum that are theirs alone
+    frame_cells: float  # and in such moments
+    gain: float  # the log-likelihood that would be lost without them
+    lips: float | None
+    was_seen: bool
 
 
 @dataclass(frozen=True)
@@ -71,20 +57,18 @@ class Setting:
 class SpeakingModel:
     def __init__(self, gate_name: str) -> None:
         self._network = Network(f"speaking_{gate_name}")
-        self._loudness = Loudness()
 
     def update(
         self,
         voices: list[Voice],
         evidence: list[Evidence],
-        room: Evidence,
+        cells: float,
         likeness: np.ndarray,
         gate: SpeechGate,
         setting: Setting,
         t: float,
     ) -> None:
-        """`likeness[i, j]` is 1 for two who sound from the same direction. `room` sums every class, outliers too."""
-        loudness = self._loudness(room.energy)
+        """`likeness[i, j]` is 1 for two who sound from the same direction. `cells` counts the outliers too."""
         if not voices:
             return
         gains = [math.log1p(max(own.gain, 0.0)) for own in evidence]
@@ -95,10 +79,8 @@ class SpeakingModel:
             voice.history.add(
                 [
                     math.log1p(own.cells) / 3,
-                    own.cells / (room.cells + 3),
+                    own.cells / (cells + 3),
                     gains[n] / 3,
-                    own.energy / (room.energy + 1e-20),
-                    voice.loudness(own.energy),
                     gains[n] / 3 * (1 - gate.highest),
                     gate.is_open * min(max(gains[n] - rival, 0.0), 1.0),
                     rival / 3,
@@ -108,7 +90,6 @@ class SpeakingModel:
                     own.was_seen,
                     gate.highest,
                     gate.latest,
-                    loudness,
                     math.log1p(3 * own.formant_cells) / 3,
                     math.log1p(3 * own.frame_cells) / 3,
                     setting.robot_audible,

@@ -67,7 +67,9 @@ class Track:
         """Updates from sound alone, which says nothing of range. Unchecked, the filter would find some in noise."""
         outward = self.position - origin
         range_m = max(math.hypot(*outward), 1e-6)
-        fixed = [outward / range_m] if hears_height else [UP, np.append(outward[:2], 0) / (math.hypot(*outward[:2]) + 1e-9)]
+        fixed = (
+            [outward / range_m] if hears_height else [UP, np.append(outward[:2], 0) / (math.hypot(*outward[:2]) + 1e-9)]
+        )
         onto = np.array(fixed).T @ np.array(fixed)
         held = np.zeros((6, 6))
         held[:3, :3] = held[3:, 3:] = onto

@@ -102,7 +102,9 @@ class Tracker:
         clustering.fit(self._candidates(pose))
         if heard and directions:
             self._add_new_talker(directions, pose)
-            self._decide_who_speaks(heard, directions, Setting(robot_audible, turn_rate, heard.array.dimensions > 1), end_t)
+            self._decide_who_speaks(
+                heard, directions, Setting(robot_audible, turn_rate, heard.array.dimensions > 1), end_t
+            )
         for track in self.tracks:
             if not heard or track not in clustering.tracks:
                 track.voice.decide(0.0, end_t)

@@ -9,7 +9,6 @@ and the noise floor, and its cross-spectra have rank one (the poster's test, her
 """
 
 import math
-import os
 from typing import NamedTuple
 
 import cv2
@@ -19,19 +18,16 @@ from edge_avloc.hearing.resampler import RATE_HZ, SAMPLES
 from edge_avloc.jit import kernel
 from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-FRAME = E("FRAME", 512)
-HOP = E("HOP", 192)
-CELL_FRAMES = E("CF", 1)
-CELL_BINS = E("CB", 2)
-BAND_HZ = (E("LO", 200), 7000)
-ECHO_DECAY = E("DEC", 0.75)  # of energy, from one cell to the next
-MIN_COHERENCE = E("COH", 0.3)
-MIN_DIRECT = E("DIR", 0.3)
-NOISE_MARGIN = E("NM", 2.0)
-PHASE_NOISE = E("PN", 0.35)  # radians
-GEOMETRY_ERROR = E("GE", 0.025)  # of the longest ITD
-MAX_CELLS = (FRAME // 2 // CELL_BINS) * (SAMPLES // HOP // CELL_FRAMES)
+FRAME, HOP = 512, 192  # samples: 32 and 12 ms
+CELL_BINS = 2
+BAND_HZ = (200, 7000)
+ECHO_DECAY = 0.75  # of energy, from one cell to the next
+MIN_COHERENCE = 0.3
+MIN_DIRECT = 0.3  # of a cell's energy
+NOISE_MARGIN = 2.0  # the floor follows the minimum, which lies below the mean
+PHASE_NOISE = 0.35  # radians
+GEOMETRY_ERROR = 0.025  # of the longest ITD
+MAX_CELLS = (FRAME // 2 // CELL_BINS) * (SAMPLES // HOP)
 
 
 class Itds(NamedTuple):
@@ -41,12 +37,11 @@ class Itds(NamedTuple):
     period_s: np.ndarray
     variance_s2: np.ndarray
     reliability: np.ndarray  # 0 to 1
-    energy: np.ndarray
     band: np.ndarray
 
     @classmethod
     def zeros(cls, cells: int, pairs: int) -> "Itds":
-        return cls(np.zeros((cells, pairs)), *np.ones((4, cells)), np.zeros(cells, np.intp))
+        return cls(np.zeros((cells, pairs)), *np.ones((3, cells)), np.zeros(cells, np.intp))
 
     def take(self, rows: slice | np.ndarray) -> "Itds":
         return Itds(*(column[rows] for column in self))
@@ -91,12 +86,11 @@ def _correlate(
     period_s: np.ndarray,
     variance_s2: np.ndarray,
     reliability: np.ndarray,
-    energies: np.ndarray,
     bands: np.ndarray,
 ) -> int:
     """`spectra` is (microphones, frames, FRAME) in OpenCV's packing: bin k is at 2k - 1 (real) and 2k."""
     count = 0
-    for frame in range(0, spectra.shape[1], CELL_FRAMES):
+    for frame in range(spectra.shape[1]):
         for band in range(len(first_bins)):
             first = first_bins[band]
             energy, centre_bin = _energy(spectra, frame, first)
@@ -111,7 +105,7 @@ def _correlate(
                 seconds[count, p] = period * phase / (2 * math.pi)
                 coherence += pair_coherence / len(pairs)
             if coherence > MIN_COHERENCE:
-                period_s[count], energies[count], bands[count] = period, energy, band
+                period_s[count], bands[count] = period, band
                 variance_s2[count] = (PHASE_NOISE * period / (2 * math.pi)) ** 2 + geometry_s2
                 reliability[count] = direct * (coherence - MIN_COHERENCE) / (1 - MIN_COHERENCE)
                 count += 1
@@ -125,8 +119,7 @@ def _energy(spectra: np.ndarray, frame: int, first: int) -> tuple[float, float]:
     for k in range(first, first + CELL_BINS):
         power = 1e-20
         for m in range(len(spectra)):
-            for f in range(frame, frame + CELL_FRAMES):
-                power += spectra[m, f, 2 * k - 1] ** 2 + spectra[m, f, 2 * k] ** 2
+            power += spectra[m, frame, 2 * k - 1] ** 2 + spectra[m, frame, 2 * k] ** 2
         energy += power
         moment += k * power
     return energy, moment / energy
@@ -138,7 +131,7 @@ def _track_noise(noise: np.ndarray, band: int, energy: float) -> float:
     if noise[1, band] < 1e-15:  # the start, or the end of digital silence
         noise[:, band] = energy
     noise[0, band] += 0.25 * (energy - noise[0, band])
-    noise[1, band] = min(noise[0, band], (1 + CELL_FRAMES * HOP / RATE_HZ) * noise[1, band])
+    noise[1, band] = min(noise[0, band], (1 + HOP / RATE_HZ) * noise[1, band])
     return noise[1, band]
 
 
@@ -147,11 +140,10 @@ def _cross(spectra: np.ndarray, i: int, j: int, frame: int, first: int) -> tuple
     """The phase and the squared coherence of a cell's cross-spectrum between microphones `i` and `j`."""
     real = imaginary = 0.0
     power_i = power_j = 1e-20
-    for f in range(frame, frame + CELL_FRAMES):
-        for k in range(first, first + CELL_BINS):
-            a, b, c, d = spectra[i, f, 2 * k - 1], spectra[i, f, 2 * k], spectra[j, f, 2 * k - 1], spectra[j, f, 2 * k]
-            real += a * c + b * d
-            imaginary += b * c - a * d
-            power_i += a * a + b * b
-            power_j += c * c + d * d
+    for k in range(2 * first, 2 * (first + CELL_BINS), 2):
+        a, b, c, d = spectra[i, frame, k - 1], spectra[i, frame, k], spectra[j, frame, k - 1], spectra[j, frame, k]
+        real += a * c + b * d
+        imaginary += b * c - a * d
+        power_i += a * a + b * b
+        power_j += c * c + d * d
     return math.atan2(imaginary, real), min(1.0, (real * real + imaginary * imaginary) / (power_i * power_j))
