@@ -82,5 +82,5 @@ def talkers_by_bic(windows, array=EARS):
         talkers_m = positions_of(mixture.bearing)
         newcomer = directions.new_talker(itds, mixture.itd_density, 0.0, mixture.itd_mean)
         if newcomer is not None:
-            talkers_m = np.vstack([talkers_m, newcomer])
+            talkers_m = np.vstack([talkers_m, newcomer.position_m])
     return talkers_m

@@ -15,7 +15,7 @@ from edge_avloc.messages import WINDOW_S
 
 CUES = 17
 LIP_CUES = (7, 8)  # where their own and their rivals' lips stand among the cues
-STARTS, STOPS = 0.55, 0.4  # probabilities
+STARTS, OVER_ROBOT, HYSTERESIS = 0.55, 0.8, 0.15  # probabilities
 SOUNDING_GAIN = 3.0
 
 
@@ -27,9 +27,9 @@ class Voice:
         self.spoke_t: float | None = None
         self.sounded_t = -math.inf  # speech or not
 
-    def decide(self, probability: float, t: float) -> None:
+    def decide(self, probability: float, t: float, starts: float = STARTS) -> None:
         self.probability = probability
-        self.speaking = probability > (STOPS if self.speaking else STARTS)
+        self.speaking = probability > starts - HYSTERESIS * self.speaking
         if self.speaking:
             self.spoken_s += WINDOW_S
             self.spoke_t = t
@@ -100,4 +100,4 @@ class SpeakingModel:
             if own.gain > SOUNDING_GAIN:
                 voice.sounded_t = t
         for voice, probability in zip(voices, self._network(np.array([voice.history.inputs for voice in voices]))):
-            voice.decide(float(probability), t)
+            voice.decide(float(probability), t, OVER_ROBOT if setting.robot_audible else STARTS)

@@ -98,6 +98,8 @@ class Tracker:
         itds = heard.itds if heard else Itds.zeros(0, len(clustering.array.pairs))
         itds = itds._replace(variance_s2=itds.variance_s2 + (blur_rad * clustering.array.longest_itd_s) ** 2)
         echo = directions.echo_density(itds) if directions else np.empty(0)
+        if heard and heard.robot_cells is not None:  # outliers for sure; dropping them would leave their echo alone
+            echo[heard.robot_cells] = 1e4
         clustering.observe(self._points, self._point_noise, itds, echo, pose)
         clustering.fit(self._candidates(pose))
         if heard and directions:
@@ -161,9 +163,8 @@ class Tracker:
 
     def _confirm_voices(self, pose: Pose, directions: Directions) -> None:
         """A sound that proves to be speech is someone known who has moved, or else someone new."""
-        for voice in [
-            t for t in self.tracks if t.id is None and not t.has_range and t.voice.probability > VOICE_CONFIRMED
-        ]:
+        strangers = [track for track in self.tracks if track.id is None and not track.has_range and track.voice.speaking]
+        for voice in [track for track in strangers if track.voice.probability > VOICE_CONFIRMED]:
             silent = [track for track in self.tracks if track.id and not track.face and not track.voice.speaking]
             known = max(silent, key=lambda track: identity.score_voice(track, voice, pose, directions), default=None)
             if known and identity.score_voice(known, voice, pose, directions) > 0:

@@ -22,6 +22,7 @@ class Heard:
     array: MicrophoneArray  # the working microphones; the same object until one fails or returns
     itds: Itds
     speech: SpeechGate
+    robot_cells: np.ndarray | None = None  # which ITDs are the robot's own, while it can be heard
 
 
 class Ears:
@@ -43,7 +44,7 @@ class Ears:
         samples = self._resample(samples[working])
         self.speech.update(samples[0])
         itds = self._correlogram(samples)
-        return Heard(self.array, self._own_voice.remove(itds) if robot_speaking else itds, self.speech)
+        return Heard(self.array, itds, self.speech, self._own_voice.cells(itds) if robot_speaking else None)
 
     def _tune(self, working: list[int], rate_hz: int) -> None:
         self.working = working

@@ -1,4 +1,4 @@
-"""Takes the robot's own voice out of the observations, so that someone talking over it can still be heard."""
+"""Marks the robot's own voice in the observations, so that someone talking over it can still be heard."""
 
 import numpy as np
 
@@ -14,10 +14,10 @@ class OwnVoice:
     def __init__(self, bands: int, pairs: int) -> None:
         self._phasors = np.zeros((bands, pairs), complex)
 
-    def remove(self, itds: Itds) -> Itds:
-        """Call only while the robot speaks."""
+    def cells(self, itds: Itds) -> np.ndarray:
+        """Which cells are the robot's. Call only while it speaks."""
         phasors = np.exp(2j * np.pi * itds.seconds / itds.period_s[:, None])
         self._phasors *= KEPT
         np.add.at(self._phasors, itds.band, phasors * itds.reliability[:, None])
         likeness = np.cos(np.angle(phasors * self._phasors[itds.band].conj())).mean(axis=1)
-        return itds.take(likeness < ALIKE)
+        return likeness > ALIKE
