@@ -95,6 +95,15 @@ def faults(scenes, scratch):
         print(f"{name:22} doctor {hits} of {len(found)}, service at {times} s", *others)
 
 
+def swaps(scenes, scratch):
+    """How soon the service notices swapped channels."""
+    times, missed = [], []
+    for n, scene in enumerate(scene for scene in scenes if (scene / "video.avi").exists() and scene.name != "empty"):
+        t = first_warnings(miswire.copy_of(scene, scratch / str(n), channels=[1, 0])).get("swapped_microphones")
+        times, missed = ([*times, t], missed) if t else (times, [*missed, scene.name])
+    print(f"Found in {len(times)}, after a median of {np.median(times):.1f} s. Missed in {missed}.")
+
+
 def calibration(scenes, scratch):
     for n, scene in enumerate(scenes):
         line = f"{scene}: speaker error {speaker_error(scene):.1f}"
@@ -132,7 +141,7 @@ def arrays(scenes, scratch):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (good, cost, faults, calibration, arrays)}
+    parts = {part.__name__: part for part in (good, cost, faults, swaps, calibration, arrays)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("scenes", type=Path, nargs="+")

@@ -1,9 +1,7 @@
 """`doctor` on files, on damaged recordings and on the virtual head."""
 
-import importlib.util
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -13,9 +11,11 @@ import pytest
 
 from bench import miswire
 from bench.doctor import diagnosis
-from bench.live_head import Service, VirtualHead, healthy
-from tests.support import assert_refused, edge_avloc, need
+from bench.live_head import Service, healthy
+from tests import test_live
+from tests.support import assert_refused, edge_avloc
 
+head = test_live.head  # the virtual head
 PAIR = "[microphones]\npositions_m = [[0, 0.1, 0], [0, -0.1, 0]]\n"
 
 
@@ -96,14 +96,6 @@ def test_a_board_that_is_too_slow(scene, tmp_path):
     )
     result = subprocess.run([sys.executable, "-c", slowed, "doctor", short], capture_output=True, text=True)
     assert result.returncode == 1 and "too_slow" in result.stdout
-
-
-@pytest.fixture(scope="module")
-def head(scene):
-    need(all(map(shutil.which, ("pulseaudio", "parec", "cc"))), "pulseaudio, pulseaudio-utils and a C compiler")
-    need(importlib.util.find_spec("pyaudio"), "PyAudio")
-    with closing(VirtualHead(scene("meeting"))) as head:
-        yield head
 
 
 def test_absent_devices(head, tmp_path):

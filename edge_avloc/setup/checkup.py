@@ -165,7 +165,8 @@ class Checkup:
             self._findings.notes.append("Voices come from the faces that speak.")
         elif wiring and not wiring.faults:
             self._findings.notes.append("Not checked: the microphones' order. That takes a talker in view, off centre.")
-        self._check_speed()
+        if eyes or self._pipeline.ears:
+            self._check_speed()
 
     def _check_speed(self) -> None:
         busy_ms = 1000 * self._busy_s / max(self._windows, 1)
