@@ -16,6 +16,7 @@ lint: $(VENV)/test
 	$(BIN)/mypy
 
 bench: $(VENV)/product
+	[ ! -d ../shared ] || $(BIN)/pip install --quiet filterpy  # for the baseline
 	$(BIN)/python -m bench.cost
 
 $(VENV)/product: pyproject.toml

@@ -4,6 +4,7 @@ The cues depend on the tracks, which depend a little on the networks: after a ch
 """
 
 import argparse
+import itertools
 import json
 import logging
 import os
@@ -25,7 +26,7 @@ from edge_avloc.fusion.speaking import CUES, LIP_CUES
 from edge_avloc.geometry import angles_deg
 from edge_avloc.pipeline import Pipeline
 
-SEEDS = (1, 2, 3)
+SEEDS = dict.fromkeys((1, 2, 3), ()) | dict.fromkeys((4, 5, 6, 7, 8), ("noisy", "overlap", "crowd"))  # () is all
 ROOMS = 360
 EDGE_WEIGHT = 0.15  # of moments near a change, when the truth itself is a matter of definition
 score = exam_module("score")
@@ -92,18 +93,20 @@ def with_other_lips(rows, rng):
 
 
 def fit(name, rows, hidden):
+    """Fits several networks and averages their logits, which is one wider network that owes less to chance."""
     inputs, labels, weights = rows[:, :-2], rows[:, -2], rows[:, -1]
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 0.05
-    network = MLPClassifier((hidden,), alpha=0.2, batch_size=512, learning_rate_init=2e-3, random_state=0)
+    networks = [MLPClassifier((hidden,), alpha=0.15, batch_size=512, random_state=k, warm_start=True) for k in range(3)]
     warnings.simplefilter("ignore", ConvergenceWarning)
-    network.set_params(max_iter=25, warm_start=True).fit((inputs - mean) / spread, labels, sample_weight=weights)
-    network.set_params(max_iter=8, learning_rate_init=2e-4).fit((inputs - mean) / spread, labels, sample_weight=weights)
-    first = network.coefs_[0] / spread[:, None]
+    for network, (epochs, rate) in itertools.product(networks, ((20, 2e-3), (5, 2e-4))):
+        network.set_params(max_iter=epochs, learning_rate_init=rate)
+        network.fit((inputs - mean) / spread, labels, sample_weight=weights)
+    first = np.hstack([network.coefs_[0] for network in networks]) / spread[:, None]
     layers = {
         "hidden": first,
-        "hidden_bias": network.intercepts_[0] - mean @ first,
-        "output": network.coefs_[1][:, 0],
-        "output_bias": network.intercepts_[1][0],
+        "hidden_bias": np.hstack([network.intercepts_[0] for network in networks]) - mean @ first,
+        "output": np.hstack([network.coefs_[1][:, 0] for network in networks]) / len(networks),
+        "output_bias": np.mean([network.intercepts_[1] for network in networks]),
     }
     rounded = {key: np.asarray(value, float).round(3).tolist() for key, value in layers.items()}
     (learned.FOLDER / f"{name}.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
@@ -116,15 +119,16 @@ def main():
     parser.add_argument("--scratch", type=Path, default=SCRATCH, help="keeps the recordings; default: %(default)s")
     parser.add_argument("--gates", nargs="+", default=["silero", "voicing"])
     args = parser.parse_args()
-    folders = [video.parent for seed in SEEDS for video in sorted(composed(args.scratch, seed).glob("*/video.avi"))]
+    seeds = [composed(args.scratch, seed, only) for seed, only in SEEDS.items()]
+    folders = [video.parent for seed in seeds for video in sorted(seed.glob("*/video.avi"))]
     with ProcessPoolExecutor() as pool:
         folders += pool.map(partial(simulated_room, args.scratch), range(ROOMS))
         for gate in args.gates:
             results = zip(*pool.map(partial(examples, gate), folders))
             speakers, speech = ([rows for rows in each if len(rows)] for each in results)
-            fit(f"speaking_{gate}", with_other_lips(np.vstack(speakers), np.random.default_rng(0)), hidden=24)
+            fit(f"speaking_{gate}", with_other_lips(np.vstack(speakers), np.random.default_rng(0)), hidden=16)
             if speech:
-                fit("speech", np.vstack(speech), hidden=8)
+                fit("speech", np.vstack(speech), hidden=6)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from pathlib import Path
 
 SHARED = Path(__file__).resolve().parent.parent.parent / "shared"
 SCRATCH = Path(tempfile.gettempdir()) / "edge-avloc-bench"
+PRODUCT = f"{sys.executable} -m edge_avloc replay {{recording}} --jsonl {{output}}"
+BASELINE = f"{sys.executable} {SHARED}/eval/glue.py {{recording}} {{output}}"
 
 
 def exam_module(name):
@@ -21,10 +23,18 @@ def exam_module(name):
     return importlib.import_module(name)
 
 
-def composed(folder, seed):
-    """The exam's recordings for a seed, kept in `folder` for next time."""
+def composed(folder, seed, only=()):
+    """The exam's recordings for a seed, all or `only` some, kept in `folder` for next time."""
     scenes = folder / f"s{seed}"
-    if not any(scenes.glob("triangle-*")):  # the composer writes these last
+    if not all(any(scenes.glob(f"{name}/truth.jsonl")) for name in only or ["triangle-*"]):  # those come last
         command = [sys.executable, SHARED / "eval/compose.py", scenes, "--seed", str(seed)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*command, "--only", *only] if only else command, check=True, stdout=subprocess.DEVNULL)
     return scenes
+
+
+def print_table(header, rows):
+    """As Markdown, ready for the docs."""
+    for row in (header, ["---"] * len(header), *rows):
+        cells = ("-" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)

@@ -33,8 +33,9 @@ def _score_look(known: np.ndarray | None, new: np.ndarray | None) -> float:
 
 
 def score_voice(track: Track, voice: Track, pose: Pose, directions: Directions) -> float:
-    """Someone who was last seen walking may be some way from where they were."""
-    return 1 - _resolutions_apart(track.position, voice.position, pose, directions) / (3.5 if track.has_range else 1.7)
+    """Someone who walked out, or vanished in plain view, may be some way from where they were."""
+    reach = 2.5 if track.has_range and (track.walked_out or not track.is_listed) else 1.4
+    return 1 - _resolutions_apart(track.position, voice.position, pose, directions) / reach
 
 
 def _resolutions_apart(first: np.ndarray, second: np.ndarray, pose: Pose, directions: Directions) -> float:

@@ -17,9 +17,9 @@ TO_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0, -2, 2], [-2, 1, 1]]).T  # log
 def describe(view: View, position: np.ndarray) -> np.ndarray | None:
     """(cells, 3) over the head and the chest, whatever the exposure; NaN off the picture, and None if the head is."""
     head = _cells(view, position + HEAD, HEAD_CELLS, CELL_M)
-    if np.isnan(head).any():
+    if np.isnan(head).mean() > 0.3:
         return None
-    return (np.vstack([head, _cells(view, position + CHEST, CHEST_CELLS, 2 * CELL_M)]) - head.mean()) @ TO_OPPONENT
+    return (np.vstack([head, _cells(view, position + CHEST, CHEST_CELLS, 2 * CELL_M)]) - np.nanmean(head)) @ TO_OPPONENT
 
 
 def likeness(first: np.ndarray, second: np.ndarray) -> float:

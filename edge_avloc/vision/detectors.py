@@ -79,7 +79,7 @@ class ViolaJones:
     name = "viola-jones"
     smallest_px = (20.0, 20.0)
     pixels_per_window = 55_000
-    sure = 8.0
+    sure = 13.0
     confirmations = 2
 
     def __init__(self) -> None:
@@ -88,7 +88,7 @@ class ViolaJones:
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
         grey = cv2.convertScaleAbs(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), alpha=_gain(picture))
         smallest, largest = ((round(height),) * 2 for height in heights_px)
-        step, neighbours = (1.08, 2) if close_up else (1.2, 1)
+        step, neighbours = (1.08, 6) if close_up else (1.2, 1)
         boxes, votes = self._cascade.detectMultiScale2(grey, step, neighbours, minSize=smallest, maxSize=largest)
         faces = [(x + w / 2 - 0.5, y + h / 2 - 0.5, h, count) for (x, y, w, h), count in zip(boxes, votes)]
         return np.array(faces, float).reshape(-1, 4)

@@ -1,0 +1,60 @@
+"""What each part earns: the scenes and the real recordings, with one part at a time taken out. Nothing is refitted."""
+
+from contextlib import ExitStack
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
+from bench.material import print_table
+from bench.scoring import held_out_seeds, pooled_in_parallel, replay, scenes_in, tally
+from edge_avloc.fusion import clustering, gem, identity, speaking, tracker, weights
+from edge_avloc.hearing import own_voice
+from edge_avloc.vision import eyes, face
+
+
+def papers_rule(self, voices, evidence, cells, likeness, gate, setting, t):
+    """Speaking, if there is speech and one ITD in nine is theirs."""
+    for voice, own in zip(voices, evidence):
+        voice.decide(float(gate.is_open and not setting.robot_audible and own.cells > cells / 9), t)
+        voice.sounded_t = t if voice.speaking else voice.sounded_t
+
+
+def detector_alone(self, frame, expected, hints, look=eyes.Eyes.look):
+    """No face outlives its frame: the detector must find everyone anew, near where they were."""
+    return look(self, frame, {}, [*expected.values(), *hints])
+
+
+WITHOUT = {
+    "nothing": [],
+    "points between detections": [(eyes.Eyes, "look", detector_alone), (eyes, "HINTS_PER_WINDOW", 12)],
+    "GEM's M step": [(gem, "ITERATIONS", 0)],
+    "run-time stream weight (λ = 0.5)": [(weights.StreamWeight, "value", 0.5)],
+    "lips": [(face, "_lip_motion", lambda *_: 0.0)],
+    "speaking network (the paper's rule)": [(speaking.SpeakingModel, "update", papers_rule)],
+    "appearance": [(identity, "_score_look", lambda *_: 0.0)],
+    "ITD offsets": [(clustering, "MAX_OFFSET", 0.0)],
+    "the robot's voice print": [(own_voice, "ALIKE", np.inf)],
+    "BIC's unseen talkers": [(tracker.Tracker, "_add_new_talker", lambda *_: None)],
+}
+MEASURES = ["track_error_%", "id_switches", "position_p50_cm", "position_p95_cm", "speaker_error_%", "phantom_%"]
+
+
+def without(part, folder):
+    with ExitStack() as stack:
+        for change in WITHOUT[part]:
+            stack.enter_context(patch.object(*change))
+        return tally(folder, replay(folder))
+
+
+def main():
+    seeds, rows = held_out_seeds(__doc__), []
+    real = [*seeds[0].glob("aira-*"), *seeds[0].glob("triangle-*")]
+    for part in WITHOUT:
+        on_scenes, on_real = (pooled_in_parallel(partial(without, part), each) for each in (scenes_in(seeds), real))
+        rows.append([part, *(on_scenes[key] for key in MEASURES), on_real["speaker_error_%"]])
+    print_table(["without", *MEASURES, "real recordings: speaker_error_%"], rows)
+
+
+if __name__ == "__main__":
+    main()

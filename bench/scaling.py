@@ -1,0 +1,88 @@
+"""How cost grows with people, pixels, sample rate, microphones and length; and what starting costs."""
+
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from bench.cost import hold_to_one_core, run
+from bench.material import PRODUCT, SCRATCH, SHARED, exam_module, print_table
+from edge_avloc.capture.recording import Recording
+from edge_avloc.demo import Scene, write_recording
+from edge_avloc.messages import WINDOW_S
+
+
+def ring(count):
+    return tuple((0.045 * np.cos(angle), 0.045 * np.sin(angle), 0.0) for angle in np.arange(count) * 2 * np.pi / count)
+
+
+USUAL = Scene(seconds=12)
+VARIANTS = {
+    "3 people, 640x480, 16 kHz, 2 microphones": {},
+    **{f"{count} people": {"people": count} for count in (0, 1, 6, 12)},
+    **{f"{width}x{height}": {"size": (width, height)} for width, height in ((320, 240), (1280, 720), (1920, 1080))},
+    "48 kHz": {"rate_hz": 48000},
+    **{f"{count} microphones": {"microphones_m": ring(count)} for count in (4, 8)},
+    "ten times as long": {"seconds": 120},
+}
+
+
+def decoding_ms(folder):
+    recording = Recording(folder)
+    frames = [window.frames[-1] for window, _ in zip(recording, range(20))]
+    started = time.thread_time()
+    for frame in frames:
+        frame.colour(2 if frame.size[0] > 1000 else 1)
+    return 1000 * (time.thread_time() - started) / len(frames)
+
+
+def seconds(*words):
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
+        times.append(time.perf_counter() - started)
+    return np.median(times)
+
+
+def recording(name, changes):
+    folder = SCRATCH / "scaling" / name.replace(" ", "_")
+    if not (folder / "truth.jsonl").exists():
+        write_recording(replace(USUAL, **changes), folder)
+    return folder
+
+
+def main():
+    if SHARED.is_dir():
+        exam_module("score")  # which also points to the models there
+    folders = {name: recording(name, changes) for name, changes in VARIANTS.items()}
+    one_window = recording("one window", {"seconds": 1.5 * WINDOW_S})
+    hold_to_one_core()
+    rows = []
+    for name, folder in folders.items():
+        compute_ms, usage = run(PRODUCT, folder)
+        cpu_s = usage.ru_utime + usage.ru_stime
+        rows.append([name, np.mean(compute_ms), decoding_ms(folder), np.percentile(compute_ms, 99), cpu_s, usage.ru_maxrss // 1000])
+    print_table(["demo scene", "mean ms", "of which decoding", "p99 ms", "process CPU s", "peak MB"], rows)
+
+    usual, long, product = folders[next(iter(folders))], folders["ten times as long"], ("-m", "edge_avloc")
+    commands = {
+        "`import edge_avloc`": ("-c", "import edge_avloc"),
+        "`--help`": (*product, "--help"),
+        "`init`": (*product, "init"),
+        "`models`, both present": (*product, "models"),
+        "`replay`, one window": (*product, "replay", one_window),
+        "`replay`, 12 s": (*product, "replay", usual),
+        "`replay`, 120 s": (*product, "replay", long),
+        "`doctor --files-only`": (*product, "doctor", usual, "--files-only"),
+        "`doctor`, 12 s": (*product, "doctor", usual),
+        "`doctor`, 120 s": (*product, "doctor", long),
+        "`demo --fast`": (*product, "demo", "--fast"),
+    }
+    print_table(["command", "seconds"], [[name, seconds(*words)] for name, words in commands.items()])
+
+
+if __name__ == "__main__":
+    main()
