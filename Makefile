@@ -29,3 +29,6 @@ $(VENV)/test: $(VENV)/product
 	$(BIN)/pip install --quiet --editable '.[live]' 2>/dev/null \
 		|| echo "PyAudio needs a C compiler and portaudio19-dev; the tests of live capture will skip."
 	touch $@
+
+docs/snapshot.schema.json: edge_avloc/messages.py $(VENV)/product
+	$(BIN)/python -c 'from edge_avloc.messages import snapshot_schema; print(snapshot_schema().decode(), end="")' > $@

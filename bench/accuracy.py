@@ -38,7 +38,9 @@ def print_honesty(pairs):
             is_inside = error @ np.linalg.solve(estimate["covariance_m2"], error) < CHI2_95
             for state in ("all", estimate["state"]):
                 inside.setdefault(state, []).append(is_inside)
-    print_table(["state", "positions", "in the 95% ellipsoid, %"], [[k, len(v), 100 * np.mean(v)] for k, v in inside.items()])
+    print_table(
+        ["state", "positions", "in the 95% ellipsoid, %"], [[k, len(v), 100 * np.mean(v)] for k, v in inside.items()]
+    )
     said, spoke = np.array([(estimate["speaking_probability"], person["speaking"]) for person, estimate in pairs]).T
     fifths = np.minimum(said * 5, 4).astype(int)
     rows = [[said[fifths == k].mean(), spoke[fifths == k].mean(), np.count_nonzero(fifths == k)] for k in range(5)]
@@ -65,7 +67,9 @@ def main():
             print_table([group, "product", "baseline", "ratio", "no models"], rows)
             each = {folder: figures({folder: run}) for folder, run in runs["product"].items()}
             worst = sorted(each, key=lambda folder: -(each[folder]["speaker_error_%"] or 0))[:3]
-            print_table(["worst", "speaker_error_%"], [[f"{f.parent.name}/{f.name}", each[f]["speaker_error_%"]] for f in worst])
+            print_table(
+                ["worst", "speaker_error_%"], [[f"{f.parent.name}/{f.name}", each[f]["speaker_error_%"]] for f in worst]
+            )
             if group == "scenes":
                 print_honesty(list(matched(runs["product"])))
 

@@ -28,6 +28,7 @@ from edge_avloc.pipeline import Pipeline
 
 SEEDS = dict.fromkeys((1, 2, 3), ()) | dict.fromkeys((4, 5, 6, 7, 8), ("noisy", "overlap", "crowd"))  # () is all
 ROOMS = 360
+SCENE_WEIGHT = 3.0  # the scenes alone have faces, and are far fewer than the rooms
 EDGE_WEIGHT = 0.15  # of moments near a change, when the truth itself is a matter of definition
 score = exam_module("score")
 
@@ -50,7 +51,7 @@ def examples(gate, folder):
         os.environ[models.FOLDER_VARIABLE] = str(source)
     truth = score.read(folder / "truth.jsonl")
     speaking = np.array([[person["speaking"] for person in row["people"]] + [False] for row in truth])
-    speakers, speech = [], []
+    speakers, speech, emphasis = [], [], SCENE_WEIGHT if recording.rig.camera else 1.0
     for window in recording:
         pipeline.step(window)
         k = min(round(25 * window.end_t), len(truth) - 1)
@@ -60,7 +61,7 @@ def examples(gate, folder):
         whose = {id(estimate): i for i, estimate in score.match(truth[k]["people"], estimates).items()}
         for track, estimate in zip(tracks, estimates):
             i = whose.get(id(estimate), -1)
-            speakers.append([*track.voice.history.inputs, speaking[k, i], weight(around[:, i])])
+            speakers.append([*track.voice.history.inputs, speaking[k, i], emphasis * weight(around[:, i])])
         if gate == "voicing" and not pipeline.robot.is_audible(window.end_t):
             inputs = pipeline.ears.speech.detector.history.inputs
             speech.append([*inputs, speaking[max(k - 2, 0)].any(), weight(around.any(axis=1))])

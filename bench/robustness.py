@@ -69,7 +69,9 @@ def main():
     scenes = scenes_in(held_out_seeds(__doc__))
     results = {name: pooled_in_parallel(job, scenes) for name, job in CHANGES.items()}
     measures = ["speaker_error_%", "track_error_%"]
-    print_table(["change", *measures], [[name, *(figures[key] for key in measures)] for name, figures in results.items()])
+    print_table(
+        ["change", *measures], [[name, *(figures[key] for key in measures)] for name, figures in results.items()]
+    )
 
 
 if __name__ == "__main__":

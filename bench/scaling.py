@@ -64,7 +64,16 @@ def main():
     for name, folder in folders.items():
         compute_ms, usage = run(PRODUCT, folder)
         cpu_s = usage.ru_utime + usage.ru_stime
-        rows.append([name, np.mean(compute_ms), decoding_ms(folder), np.percentile(compute_ms, 99), cpu_s, usage.ru_maxrss // 1000])
+        rows.append(
+            [
+                name,
+                np.mean(compute_ms),
+                decoding_ms(folder),
+                np.percentile(compute_ms, 99),
+                cpu_s,
+                usage.ru_maxrss // 1000,
+            ]
+        )
     print_table(["demo scene", "mean ms", "of which decoding", "p99 ms", "process CPU s", "peak MB"], rows)
 
     usual, long, product = folders[next(iter(folders))], folders["ten times as long"], ("-m", "edge_avloc")

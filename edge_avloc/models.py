@@ -60,14 +60,18 @@ SPEECH = Model(
 )
 
 
-def find(model: Model) -> Path | None:
-    """The model's file, or None after saying why its stand-in will serve."""
-    try:
-        if not model.is_present():
-            if os.environ.get(FOLDER_VARIABLE):
-                raise ModelError(f"{model.path} is missing or damaged")
-            model.download()
-    except ModelError as error:
-        log.warning(f"Using {model.stand_in}, which errs more: {error}. Run `edge-avloc models` when online.")
-        return None
-    return model.path
+def find(*wanted: Model | None) -> list[Path | None]:
+    """Each wanted model's file, or None. Says once why any stand-ins will serve."""
+    failures = {}
+    for model in filter(None, wanted):
+        try:
+            if not model.is_present():
+                if os.environ.get(FOLDER_VARIABLE):
+                    raise ModelError(f"{model.path} is missing or damaged")
+                model.download()
+        except ModelError as error:
+            failures[model] = str(error)
+    if failures:
+        stand_ins, causes = " and ".join(model.stand_in for model in failures), "; ".join(failures.values())
+        log.warning(f"Using {stand_ins}, at some cost in accuracy: {causes}. Run `edge-avloc models` when online.")
+    return [model.path if model and model not in failures else None for model in wanted]

@@ -31,10 +31,14 @@ class Pipeline:
     """
 
     def __init__(self, rig: Rig, picture_size: Size | None = None) -> None:
-        self.eyes = Eyes(load_calibration(rig), models.find(models.FACES)) if rig.camera else None
+        calibration = load_calibration(rig) if rig.camera else None
+        if calibration and picture_size:
+            calibration.fitted_to(picture_size)  # refuses before any download
+        faces, speech = models.find(rig.camera and models.FACES, rig.microphones and models.SPEECH)
+        self.eyes = Eyes(calibration, faces) if calibration else None
         if self.eyes and picture_size:
             self.eyes.fit_to(picture_size)
-        self.ears = Ears(rig.microphones, models.find(models.SPEECH)) if rig.microphones else None
+        self.ears = Ears(rig.microphones, speech) if rig.microphones else None
         self.tracker = Tracker(SpeakingModel(self.ears.speech.detector.name) if self.ears else None)
         self.wiring = WiringMonitor(self.ears.array) if self.eyes and self.ears else None
         self.robot = Robot()

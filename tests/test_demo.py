@@ -61,5 +61,4 @@ def test_the_demo_follows_its_conversation(request, tmp_path, with_models):
     found, speaker = (int(right) / int(total) for right, total in re.findall(r"(\d+) of (\d+)", result.stdout))
     assert found > 0.9 and speaker > 0.8
     assert float(re.search(r"([\d.]+) cm", result.stdout)[1]) < 5
-    if with_models:
-        assert "with 0 false reports" in result.stdout
+    assert "with 0 false reports" in result.stdout

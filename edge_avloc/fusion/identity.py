@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+
 from edge_avloc.fusion.directions import Directions
 from edge_avloc.fusion.track import Track
 from edge_avloc.geometry import Pose

@@ -163,7 +163,9 @@ class Tracker:
 
     def _confirm_voices(self, pose: Pose, directions: Directions) -> None:
         """A sound that proves to be speech is someone known who has moved, or else someone new."""
-        strangers = [track for track in self.tracks if track.id is None and not track.has_range and track.voice.speaking]
+        strangers = [
+            track for track in self.tracks if track.id is None and not track.has_range and track.voice.speaking
+        ]
         for voice in [track for track in strangers if track.voice.probability > VOICE_CONFIRMED]:
             silent = [track for track in self.tracks if track.id and not track.face and not track.voice.speaking]
             known = max(silent, key=lambda track: identity.score_voice(track, voice, pose, directions), default=None)

@@ -34,7 +34,7 @@ class Ears:
 
     def listen(self, sound: Sound, robot_speaking: bool) -> Heard | None:
         """None if fewer than two microphones work."""
-        samples = np.nan_to_num(np.clip(sound.samples.T, -1e6, 1e6, order="C"), copy=False)
+        samples = np.nan_to_num(np.clip(sound.samples.T, -4, 4, order="C"), copy=False)
         self.monitor.update(samples)
         working = self.monitor.working
         if len(working) < 2:

@@ -55,7 +55,7 @@ class Fit:
 
 def fit_microphones(rig: Rig, microphones: Microphones, windows: Iterable[Window]) -> Fit:
     """Raises InputError if the windows cannot tell."""
-    ears = Ears(microphones, models.find(models.SPEECH))
+    ears = Ears(microphones, *models.find(models.SPEECH))
     positions_m, steering = ears.array.positions_m, Steering(ears.array, 1.3 * SCALES[-1])
     moments = _watch(Pipeline(without(rig, "microphones")), ears, steering, windows)
     if len(moments) < MIN_MOMENTS:

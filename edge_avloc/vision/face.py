@@ -112,7 +112,9 @@ class Face:
         disparity_px = view.stereo.baseline_m / PIXEL_M
         reach = 2 + int(0.15 * disparity_px)
         right = view.patch(rough, (2 * INNER_PX, 2 * INNER_PX), RIGHT)
-        residuals = match(square, right, points + np.rint(shifts).astype(np.intp), (-reach, reach))[:, 0]
+        residuals = match(square, right, points + np.rint(shifts).astype(np.intp), (-reach, reach), both_ways=True)[
+            :, 0
+        ]
         found = residuals < 0.5 * disparity_px
         if np.count_nonzero(found) < MIN_POINTS:
             return False

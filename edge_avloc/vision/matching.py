@@ -10,7 +10,7 @@ from edge_avloc.jit import kernel
 SIDE = 8  # of the square compared around a point; 64 contiguous floats suit every vector unit
 BEFORE = SIDE // 2  # it spans this many pixels before the point, and one fewer after
 MIN_CORRELATION = 0.6
-UNIQUENESS = 1.3  # a rival peak must be this much further from a perfect correlation
+UNIQUENESS = 1.7  # a rival peak must be this much further from a perfect correlation
 
 
 def interest_points(picture: np.ndarray, count: int, spacing_px: float, mask: np.ndarray | None = None) -> np.ndarray:
