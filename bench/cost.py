@@ -1,4 +1,4 @@
-"""`make bench`: does this machine keep up? CPU a window on one core, by stage, and beside the baseline if it is there."""
+"""`make bench`: does this machine keep up? CPU a window on one core, by stage, and beside any baseline."""
 
 import json
 import os

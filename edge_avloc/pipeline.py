@@ -34,7 +34,7 @@ class Pipeline:
         calibration = load_calibration(rig) if rig.camera else None
         if calibration and picture_size:
             calibration.fitted_to(picture_size)  # refuses before any download
-        faces, speech = models.find(rig.camera and models.FACES, rig.microphones and models.SPEECH)
+        faces, speech = models.find(models.FACES if rig.camera else None, models.SPEECH if rig.microphones else None)
         self.eyes = Eyes(calibration, faces) if calibration else None
         if self.eyes and picture_size:
             self.eyes.fit_to(picture_size)

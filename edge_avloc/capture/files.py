@@ -157,7 +157,6 @@ def _events(path: Path, warn: Warn) -> Iterator[tuple[float, Control]]:
             if "truncated" in str(error) and not line.endswith("\n"):
                 warn(f"{path} is cut short at line {number}; using the lines before it.")
                 return
-            raise InputError(
-                f'{path}, line {number}: {error}. Write one message a line, such as {{"t": 1.5, "robot_speaking": true}}.'
-            ) from None
+            example = '{"t": 1.5, "robot_speaking": true}'
+            raise InputError(f"{path}, line {number}: {error}. Write one message a line, such as {example}.") from None
         yield event.t, event

@@ -1,6 +1,5 @@
 """`edge-avloc calibrate camera`: a stereo calibration from a chessboard, live or from saved pictures."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from edge_avloc.service.signals import until_stopped
 from edge_avloc.service.tap import live_windows
 from edge_avloc.setup.chessboard import Board, View
 from edge_avloc.setup.coverage import Coverage
+from edge_avloc.setup.output import require_new_file
 from edge_avloc.setup.picture_pairs import PicturePairs
 from edge_avloc.setup.stereo_fit import Fit, fit_cameras
 
@@ -29,10 +29,7 @@ WELL_COVERED = 0.5
 
 def main(images: Path | None, board: str, square_mm: float, out: Path, rig_path: Path | None) -> None:
     chessboard = Board.parse(board, square_mm)
-    if os.path.lexists(out):
-        raise InputError(f"{out} already exists. Move it away, or choose another --out.")
-    if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
-        raise InputError(f"Cannot write in the folder {out.parent}. Create it, or choose another --out.")
+    require_new_file(out)
     views, size = _from_folder(chessboard, images) if images else _live(chessboard, rig_path)
     fit = fit_cameras(chessboard, views, size)
     with out.open("x") as file:

@@ -64,9 +64,11 @@ class Clustering:
         m, count, reliability = self.mixture, len(self.tracks), self.itds.reliability
         posterior, cells = m.itd_posterior[: len(reliability), :count].copy(), float(reliability.sum())
         gains = cells * np.log1p(-m.itd_share[:count]) - reliability @ np.log(1 + 1e-6 - posterior)
-        alone = [_held_alone(posterior, reliability, run) for run in RUNS]
-        columns = zip(self.tracks, np.vstack([m.itd_count[:count], *alone, gains]).T.tolist())
-        each = [Evidence(*own, track.face.lips if track.face else None, track.has_range) for track, own in columns]
+        formant, frame = (_held_alone(posterior, reliability, run).tolist() for run in RUNS)
+        each = [
+            Evidence(m.itd_count[n], formant[n], frame[n], gains[n], t.face.lips if t.face else None, t.has_range)
+            for n, t in enumerate(self.tracks)
+        ]
         return each, cells
 
     def itd_offset_s(self, n: int) -> np.ndarray:
@@ -90,8 +92,9 @@ class Clustering:
             video, sums = rows[:3], (m.point_count[n], m.point_sum[n], m.point_variance[n])
             video_rad = _video_rows(offset, m.bearing[n], *sums, blur_rad, video)
         if heard and m.itd_count[n] >= 1:
-            audio, sums = rows[3:], (m.itd_precision[n], m.itd_sum[n], m.itd_scale[n], m.itd_gradient[n])
-            audio_rad = _audio_rows(offset, m.axes[n, 2] / m.bearing[n, 2], *sums, blur_rad, audio)
+            audio, fitted = rows[3:], m.axes[n, 2] / m.bearing[n, 2]
+            heard_sums = m.itd_precision[n], m.itd_sum[n], m.itd_scale[n], m.itd_gradient[n]
+            audio_rad = _audio_rows(offset, fitted, *heard_sums, blur_rad, audio)
         return audio, video, audio_rad, video_rad
 
 

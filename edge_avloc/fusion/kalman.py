@@ -1,9 +1,9 @@
 """A Kalman filter with dynamic stream weights.
 
 Schymura, Isenberg and Kolossa, "Extending linear dynamical systems with dynamic stream weights for audiovisual
-speaker localization", 2018. The audio likelihood is raised to λ and the video likelihood to μ = 1 - λ. The poster solves a
-block system for both gains. That equals an ordinary update with the variances R/λ and R/μ, and since each R here is
-diagonal, it can be done one row at a time with nothing to invert.
+speaker localization", 2018. The audio likelihood is raised to λ and the video likelihood to μ = 1 - λ. The poster
+solves a block system for both gains. That equals an ordinary update with the variances R/λ and R/μ, and since each R
+here is diagonal, it can be done one row at a time with nothing to invert.
 
 The state is position and velocity, (6,), in metres and seconds. A stream is (rows, 5): for each scalar observation
 its gradient with respect to position (3), its innovation and its variance.

@@ -25,7 +25,8 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -
             tuple(position.round(4).tolist()),
             tuple((state[3:] @ pose.rotation).round(3).tolist()),
         )
-        covariance_m2 = tuple(map(tuple, ((spread + spread.T) / 2).round(8).tolist()))
+        x_row, y_row, z_row = map(tuple, ((spread + spread.T) / 2).round(8).tolist())
+        covariance_m2 = x_row, y_row, z_row
     voice = track.voice
     return Person(
         id=track.id,

@@ -81,6 +81,14 @@ class Track:
         if not self.has_range:
             self.position[:] = origin + (self.position - origin) * VOICE_RANGE_M / range_m
 
+    def take_over(self, other: "Track", origin: np.ndarray) -> None:
+        """`other` was this person's voice all along. They keep their range, and their height if it is known."""
+        scale = math.dist(self.position, origin) / math.dist(other.position, origin)
+        x, y, z = origin + scale * (other.position - origin)
+        self.place(np.array([x, y, self.position[2] if self.has_range else z]))
+        other.voice.spoken_s += self.voice.spoken_s
+        self.voice, self.itd_offset_s = other.voice, other.itd_offset_s
+
     def age(self, t: float, dt_s: float, in_view: bool) -> None:
         """`in_view`: a working camera would see them, if they were where they are predicted."""
         if self.face or self.voice.speaking:

@@ -67,9 +67,8 @@ class Tracker:
                     track.id = next(self._ids)
         if faces:
             self._points = pose.to_world(np.concatenate([face.centres for face in faces]))
-            self._point_noise = (
-                np.array([MATCH_PX, MATCH_PX, DISPARITY_PX / stereo.baseline_m]) / stereo.eyes[0].focal_px
-            ) ** 2
+            noise_px = np.array([MATCH_PX, MATCH_PX, DISPARITY_PX / stereo.baseline_m])
+            self._point_noise = (noise_px / stereo.eyes[0].focal_px) ** 2
 
     def _adopt(self, faces: list[Face], pose: Pose) -> None:
         """Gives each new face to the likeliest person who has none, or to a new one."""
@@ -104,9 +103,8 @@ class Tracker:
         clustering.fit(self._candidates(pose))
         if heard and directions:
             self._add_new_talker(directions, pose)
-            self._decide_who_speaks(
-                heard, directions, Setting(robot_audible, turn_rate, heard.array.dimensions > 1), end_t
-            )
+            setting = Setting(robot_audible, turn_rate, all_round=heard.array.dimensions > 1)
+            self._decide_who_speaks(heard, directions, setting, end_t)
         for track in self.tracks:
             if not heard or track not in clustering.tracks:
                 track.voice.decide(0.0, end_t)
@@ -133,9 +131,8 @@ class Tracker:
     def _candidates(self, pose: Pose) -> list[Track]:
         """Who may own observations. A bare voice yields to anyone better known in the same direction."""
         chosen = [track for track in self.tracks if track.face or (track.has_range and track.is_listed)]
-        voices = sorted(
-            (track for track in self.tracks if not track.has_range), key=lambda track: -track.voice.spoken_s
-        )
+        voices = [track for track in self.tracks if not track.has_range]
+        voices.sort(key=lambda track: -track.voice.spoken_s)
         if voices and self._directions:
             everyone = chosen + voices
             itds_s = self.clustering.array.itds_s(pose.to_head(np.array([track.position for track in everyone])))
@@ -163,19 +160,12 @@ class Tracker:
 
     def _confirm_voices(self, pose: Pose, directions: Directions) -> None:
         """A sound that proves to be speech is someone known who has moved, or else someone new."""
-        strangers = [
-            track for track in self.tracks if track.id is None and not track.has_range and track.voice.speaking
-        ]
-        for voice in [track for track in strangers if track.voice.probability > VOICE_CONFIRMED]:
+        unnamed = [track for track in self.tracks if track.id is None and not track.has_range]
+        for voice in [track for track in unnamed if track.voice.speaking and track.voice.probability > VOICE_CONFIRMED]:
             silent = [track for track in self.tracks if track.id and not track.face and not track.voice.speaking]
             known = max(silent, key=lambda track: identity.score_voice(track, voice, pose, directions), default=None)
             if known and identity.score_voice(known, voice, pose, directions) > 0:
-                offset = voice.position - pose.origin
-                scale = math.dist(known.position, pose.origin) / math.hypot(*offset)
-                position = pose.origin + scale * offset
-                known.place(np.array([*position[:2], known.position[2]]) if known.has_range else position)
-                voice.voice.spoken_s += known.voice.spoken_s
-                known.voice = voice.voice
+                known.take_over(voice, pose.origin)
                 self.tracks.remove(voice)
             else:
                 voice.id = next(self._ids)

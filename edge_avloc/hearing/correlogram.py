@@ -41,10 +41,7 @@ class Itds(NamedTuple):
 
     @classmethod
     def zeros(cls, cells: int, pairs: int) -> "Itds":
-        return cls(np.zeros((cells, pairs)), *np.ones((3, cells)), np.zeros(cells, np.intp))
-
-    def take(self, rows: slice | np.ndarray) -> "Itds":
-        return Itds(*(column[rows] for column in self))
+        return cls(np.zeros((cells, pairs)), np.ones(cells), np.ones(cells), np.ones(cells), np.zeros(cells, np.intp))
 
 
 class Correlogram:
@@ -70,7 +67,8 @@ class Correlogram:
         frames = self._frames * self._taper
         spectra = cv2.dft(frames.reshape(-1, FRAME), flags=cv2.DFT_ROWS).reshape(frames.shape)
         state = self._first_bins, self._stretch, self._geometry_s2, self._echo, self._noise
-        return self._itds.take(slice(_correlate(spectra, self._pairs, *state, *self._itds)))
+        count = _correlate(spectra, self._pairs, *state, *self._itds)
+        return Itds(*(column[:count] for column in self._itds))
 
 
 @kernel

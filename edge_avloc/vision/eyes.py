@@ -11,7 +11,7 @@ from edge_avloc.messages import MAX_PEOPLE
 from edge_avloc.rig.calibration import Calibration, Size
 from edge_avloc.vision import appearance
 from edge_avloc.vision.detectors import Detector, ViolaJones, YuNet
-from edge_avloc.vision.face import PIXEL_M, Face, View, measure_depth, moved
+from edge_avloc.vision.face import PIXEL_M, Face, View, is_flat, measure_depth, moved
 from edge_avloc.vision.pictures import PictureMonitor
 from edge_avloc.vision.search import Search
 from edge_avloc.vision.stereo import Stereo
@@ -95,7 +95,7 @@ class Eyes:
                 self.monitor.check_stereo(view, guess)
             return
         found = self._close_up(view, position, CLOSE_UP_PX, self.detector.sure)
-        if found is not None and not _covered(found, faces):
+        if found is not None and not _covered(found, faces) and not is_flat(view, found):
             face = Face(view, found)
             if face.follow(view, found):
                 face.lips = None
@@ -108,11 +108,8 @@ class Eyes:
         faces = self.detector(view.colour_patch(position, (side_px, side_px), CLOSE_UP_M), heights_px, close_up=True)
         for x, y, height, score in faces.tolist():
             shift_px = np.array([x, y]) - side_px // 2
-            if (
-                score >= least_score
-                and heights_px[0] < height < heights_px[1]
-                and math.hypot(*shift_px) < side_px / 2 - 26
-            ):
+            is_near = math.hypot(*shift_px) < side_px / 2 - 26  # so the whole face is in the patch
+            if is_near and score >= least_score and heights_px[0] < height < heights_px[1]:
                 return moved(position, shift_px * CLOSE_UP_M / PIXEL_M)
         return None
 

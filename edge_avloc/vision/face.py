@@ -19,6 +19,7 @@ PATCH_PX = 80
 MIDDLE = PATCH_PX // 2
 INNER_PX = 20  # half the side of the square that holds the face
 EDGE_M = 0.055  # any nearer to the picture's edge, the points would hold on to the edge
+AROUND_M = np.array([[0, 0.19, 0], [0, -0.19, 0], [0, 0, 0.24]])  # clear of any head
 MAX_POINTS, MIN_POINTS = 40, 6
 FEATURES = cv2.ellipse(np.zeros((32, 32), np.uint8), (16, 16), (9, 13), 0, 0, 360, (255,), -1)  # brows to chin
 _steps = np.arange(-14, 15) ** 2.0
@@ -68,6 +69,17 @@ def measure_depth(view: View, guess: np.ndarray) -> np.ndarray | None:
     share = 1 - np.median(shifts[agreeing[agreeing.sum(axis=1).argmax()]]) / disparity_px
     camera = np.array([0.0, view.stereo.baseline_m / 2, 0.0])
     return camera + (guess - camera) / share if share > 0.2 else None
+
+
+def is_flat(view: View, position: np.ndarray) -> bool:
+    """Whether what lies beside and above a face is in one plane with it, as on a poster or a screen."""
+    depths_m = []
+    for offset in AROUND_M:
+        if (surface := measure_depth(view, position + offset)) is None:
+            return False
+        depths_m.append(surface[0] - position[0])
+    left, right, above = depths_m
+    return max(abs(left + right) / 2, abs(above)) < 0.05 + 0.015 * position[0]
 
 
 def _features(patch: np.ndarray, x: int, y: int) -> np.ndarray:

@@ -96,7 +96,8 @@ def _correlate(
                 cross += value * square[k]
                 total += value
                 squares += value * value
-            scores[row - y0, column - x0] = cross / math.sqrt(energy * max(squares - total * total / area, 1.0))
+            spread = max(float(squares - total * total / area), 1.0)
+            scores[row - y0, column - x0] = cross / math.sqrt(energy * spread)
 
 
 @kernel

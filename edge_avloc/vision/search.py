@@ -28,15 +28,15 @@ class Search:
         self._detector, self._stereo, self._eye = detector, stereo, stereo.eyes[LEFT]
         self._cell_px = max(round(self._eye.focal_px * CELL_M / FARTHEST_M), 1)
         width, height = self._eye.size
-        self._cells = np.zeros((height // self._cell_px, width // self._cell_px), np.uint8)
+        self._searches = self._idle = 0
+        self._cells: np.ndarray = np.zeros((height // self._cell_px, width // self._cell_px), np.uint8)
         self._plan(monochrome=False)
 
     def __call__(self, view: View, known: list[Face]) -> list[np.ndarray]:
         """Where each face found would be if it had the usual size, the likeliest first."""
         sample = view.colour[::32, ::32]
-        if (
-            monochrome := cv2.norm(sample[..., 0], sample[..., 2], cv2.NORM_L1) < MONOCHROME_LEVELS * sample.size / 3
-        ) != self._monochrome:
+        monochrome = cv2.norm(sample[..., 0], sample[..., 2], cv2.NORM_L1) < MONOCHROME_LEVELS * sample.size / 3
+        if monochrome != self._monochrome:
             self._plan(monochrome)
         changed = self._changed_columns(view.pictures[LEFT], known)
         for k, (start, stop) in enumerate(self._strips):
@@ -65,7 +65,6 @@ class Search:
         advance = (width - overlap) / strips
         self._strips = [(int(k * advance), math.ceil((k + 1) * advance + overlap)) for k in range(strips)]
         self._owed, self._searched = [EAGER_SWEEPS] * strips, [0] * strips
-        self._searches = self._idle = 0
 
     def _changed_columns(self, picture: np.ndarray, known: list[Face]) -> np.ndarray:
         """How many cells have changed in each column."""
