@@ -29,7 +29,7 @@ SCENES = ("meeting", "crossing", "crowd", "panning", "arriving", "empty")
 STAGES = {
     "decoding the JPEG": (Frame, "colour"),
     "searching for faces": (Search, "__call__"),
-    "confirming faces": (Eyes, "_close_up"),
+    "confirming faces": (Eyes, "_detect"),
     "following and matching points": (Face, "follow"),
     "speech gate": (SpeechGate, "update"),
     "cross-correlograms": (Correlogram, "__call__"),

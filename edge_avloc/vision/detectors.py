@@ -15,6 +15,7 @@ class Detector(Protocol):
     smallest_px: tuple[float, float]  # the smallest face that it finds reliably, in colour and in grey
     pixels_per_window: int  # how much searching it may do in a window
     sure: float  # the score at which a close look starts a face
+    farthest_m: float  # beyond this a face is too blurred for it to tell from a pattern
     confirmations: int  # how often it must find a face before that is a person
 
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
@@ -33,6 +34,7 @@ class YuNet:
     smallest_px = (14.0, 19.0)
     pixels_per_window = 55_000
     sure = 0.75
+    farthest_m = 8.0
     confirmations = 1
     STRIDES = (8, 16, 32)
 
@@ -78,17 +80,35 @@ class ViolaJones:
 
     name = "viola-jones"
     smallest_px = (20.0, 20.0)
-    pixels_per_window = 55_000
-    sure = 13.0
+    pixels_per_window = 50_000
+    sure = 14.0
+    farthest_m = 4.0
     confirmations = 2
+    LIKELY = 8
 
     def __init__(self) -> None:
-        self._cascade = cv2.CascadeClassifier(str(Path(cv2.__file__).parent / "data/haarcascade_frontalface_alt2.xml"))
+        self._frontal, self._second_opinion, self._profile = (
+            cv2.CascadeClassifier(str(Path(cv2.__file__).parent / f"data/haarcascade_{name}.xml"))
+            for name in ("frontalface_alt2", "frontalface_alt", "profileface")
+        )
 
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
         grey = cv2.convertScaleAbs(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), alpha=_gain(picture))
         smallest, largest = ((round(height),) * 2 for height in heights_px)
-        step, neighbours = (1.08, 6) if close_up else (1.2, 1)
-        boxes, votes = self._cascade.detectMultiScale2(grey, step, neighbours, minSize=smallest, maxSize=largest)
-        faces = [(x + w / 2 - 0.5, y + h / 2 - 0.5, h, count) for (x, y, w, h), count in zip(boxes, votes)]
+
+        def find(cascade: cv2.CascadeClassifier, step: float, flip: int = 1) -> list[list[float]]:
+            boxes, votes = cascade.detectMultiScale2(grey[:, ::flip], step, 1, minSize=smallest, maxSize=largest)
+            middle = (grey.shape[1] - 1) / 2
+            return [
+                [middle + flip * (x + w / 2 - 0.5 - middle), y + h / 2 - 0.5, h, count]
+                for (x, y, w, h), count in zip(boxes, votes)
+            ]
+
+        faces = find(self._frontal, 1.08 if close_up else 1.2)
+        if close_up:
+            if faces and max(face[3] for face in faces) < self.sure:  # two cascades are seldom fooled alike
+                faces = [max(faces, key=lambda face: face[3])]
+                faces[0][3] += max((face[3] for face in find(self._second_opinion, 1.08)), default=0)
+            faces = [face for face in faces if face[3] >= self.LIKELY]
+            faces = faces or find(self._profile, 1.12) or find(self._profile, 1.12, flip=-1)
         return np.array(faces, float).reshape(-1, 4)

@@ -64,7 +64,7 @@ class Eyes:
 
         hints = [hint for hint in lost + hints if stereo.sees(hint) and not _covered(hint, faces)]
         for hint in hints[:HINTS_PER_WINDOW]:
-            if (found := self._close_up(view, hint, HINT_PX, 0.0)) is not None:
+            if (found := self._detect(view, hint, HINT_PX)) is not None:
                 self._start(view, found, faces, frame.t)
         guesses = [guess for guess in self._search(view, faces) if not _covered(guess, faces)]
         for guess in guesses[:CANDIDATES_PER_WINDOW]:
@@ -78,7 +78,7 @@ class Eyes:
         if not face or t - face.checked_t < CHECK_EVERY_S:
             return
         face.checked_t = t
-        if (found := self._close_up(view, face.position, CLOSE_UP_PX, 0.0)) is not None:
+        if (found := self._detect(view, face.position, CLOSE_UP_PX)) is not None:
             gain = max(DETECTOR_GAIN, 1 / (face.confirmations + 1))
             correction = gain * (found - face.position)
             face.centres += correction
@@ -94,7 +94,9 @@ class Eyes:
             if view.stereo.sees(guess, 0.15):
                 self.monitor.check_stereo(view, guess)
             return
-        found = self._close_up(view, position, CLOSE_UP_PX, self.detector.sure)
+        if position[0] > self.detector.farthest_m:
+            return
+        found = self._detect(view, position, CLOSE_UP_PX, self.detector.sure)
         if found is not None and not _covered(found, faces) and not is_flat(view, found):
             face = Face(view, found)
             if face.follow(view, found):
@@ -102,10 +104,11 @@ class Eyes:
                 _confirm(view, face, t)
                 faces.append(face)
 
-    def _close_up(self, view: View, position: np.ndarray, side_px: int, least_score: float) -> np.ndarray | None:
+    def _detect(self, view: View, position: np.ndarray, side_px: int, least_score: float = 0.0) -> np.ndarray | None:
         """The centre of a face of a possible size near `position`, if the detector finds one."""
         heights_px = HEIGHTS_M[0] / CLOSE_UP_M, HEIGHTS_M[1] / CLOSE_UP_M
-        faces = self.detector(view.colour_patch(position, (side_px, side_px), CLOSE_UP_M), heights_px, close_up=True)
+        patch = view.colour_patch(position, (side_px, side_px), CLOSE_UP_M)
+        faces = self.detector(patch, heights_px, close_up=side_px == CLOSE_UP_PX)
         for x, y, height, score in faces.tolist():
             shift_px = np.array([x, y]) - side_px // 2
             is_near = math.hypot(*shift_px) < side_px / 2 - 26  # so the whole face is in the patch
