@@ -27,7 +27,7 @@ from edge_avloc.vision.search import Search
 
 SCENES = ("meeting", "crossing", "crowd", "panning", "arriving", "empty")
 STAGES = {
-    "decoding the JPEG": (Frame, "colour"),
+    "decoding the JPEG": (Frame, "_decode"),
     "searching for faces": (Search, "__call__"),
     "confirming faces": (Eyes, "_detect"),
     "following and matching points": (Face, "follow"),
@@ -51,7 +51,7 @@ def hold_to_one_core():
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
-def print_stages(recordings):
+def stages_ms(recordings):
     spent_s = Counter()
 
     def timed(name, function):
@@ -67,8 +67,8 @@ def print_stages(recordings):
         for name, (owner, method) in STAGES.items():
             stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
         compute_ms = [message["compute_ms"] for recording in recordings for message in replay(recording)]
-    rows = [[name, 1000 * spent_s[name] / len(compute_ms)] for name in STAGES]
-    print_table(["stage", "ms a window"], [*rows, ["the rest", np.mean(compute_ms) - sum(ms for _, ms in rows)]])
+    stages = {name: 1000 * spent_s[name] / len(compute_ms) for name in STAGES}
+    return stages | {"the rest": np.mean(compute_ms) - sum(stages.values())}
 
 
 def print_histogram(compute_ms):
@@ -99,7 +99,7 @@ def main():
         (_, mean, p99, whole), (_, their_mean, _, their_whole) = rows
         rows.append(["ratio to the baseline's mean", mean / their_mean, p99 / their_mean, whole / their_whole])
     print_table(["ms a window", "mean", "p99", "whole process, with start-up"], rows)
-    print_stages(recordings)
+    print_table(["stage", "ms a window"], stages_ms(recordings).items())
     print_histogram(compute_ms["edge_avloc"])
 
 

@@ -1,5 +1,6 @@
 """How cost grows with people, pixels, sample rate, microphones and length; and what starting costs."""
 
+import re
 import subprocess
 import sys
 import time
@@ -7,9 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.cost import hold_to_one_core, run
+from bench.cost import hold_to_one_core, run, stages_ms
 from bench.material import PRODUCT, SCRATCH, SHARED, exam_module, print_table
-from edge_avloc.capture.recording import Recording
 from edge_avloc.demo import Scene, write_recording
 from edge_avloc.messages import WINDOW_S
 
@@ -29,13 +29,13 @@ VARIANTS = {
 }
 
 
-def decoding_ms(folder):
-    recording = Recording(folder)
-    frames = [window.frames[-1] for window, _ in zip(recording, range(20))]
-    started = time.thread_time()
-    for frame in frames:
-        frame.colour(2 if frame.size[0] > 1000 else 1)
-    return 1000 * (time.thread_time() - started) / len(frames)
+def peak_mb(folder):
+    """From the process itself: its resource usage would start from this one's size."""
+    code = (
+        "import atexit, edge_avloc.cli as c; atexit.register(lambda: print(open('/proc/self/status').read())); c.main()"
+    )
+    status = subprocess.run([sys.executable, "-c", code, "replay", folder], capture_output=True, text=True).stdout
+    return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
 
 
 def seconds(*words):
@@ -68,10 +68,10 @@ def main():
             [
                 name,
                 np.mean(compute_ms),
-                decoding_ms(folder),
+                stages_ms([folder])["decoding the JPEG"],
                 np.percentile(compute_ms, 99),
                 cpu_s,
-                usage.ru_maxrss // 1000,
+                peak_mb(folder),
             ]
         )
     print_table(["demo scene", "mean ms", "of which decoding", "p99 ms", "process CPU s", "peak MB"], rows)

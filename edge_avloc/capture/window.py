@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
-import cv2
 import numpy as np
-import simplejpeg
 
+from edge_avloc.capture.decoding import decode
 from edge_avloc.messages import WINDOW_S, Control
 
 MAX_PICTURE_SIZE = (4096, 2160)
@@ -27,30 +26,19 @@ class Frame:
 
     def colour(self, shrink: int = 1) -> list[np.ndarray] | None:
         """Both cameras' BGR pictures at 1/`shrink` (1, 2, 4 or 8) of their size, or None if they are corrupt."""
-        width, height = self.size[0] * 2 // len(self.pictures), self.size[1]
+        return self._decode(shrink, True, 1.0)
+
+    def grey(self, shrink: int = 1, top_share: float = 1.0) -> list[np.ndarray] | None:
+        """Likewise in grey. Decoding may stop after the `top_share` of the rows."""
+        return self._decode(shrink, False, top_share)
+
+    def _decode(self, shrink: int, colour: bool, top_share: float) -> list[np.ndarray] | None:
+        size, half = (self.size[0] * 2 // len(self.pictures), self.size[1]), self.size[0] // shrink
         try:
-            decoded = [_decode(picture, width, height, shrink) for picture in self.pictures]
-        except ValueError:
+            decoded = [decode(picture, size, shrink, colour, top_share) for picture in self.pictures]
+        except (ValueError, KeyError):  # simplejpeg raises the second for a header that is cut short
             return None
-        half = self.size[0] // shrink
         return decoded if len(decoded) == 2 else [decoded[0][:, :half], decoded[0][:, half : 2 * half]]
-
-    def grey(self) -> list[np.ndarray] | None:
-        pictures = self.colour()
-        return pictures and [cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in pictures]
-
-
-def _decode(picture: np.ndarray, width: int, height: int, shrink: int) -> np.ndarray:
-    if picture.ndim == 1:
-        # Half the time of OpenCV's decoder. Not strict, since many webcams pad their frames with stray bytes.
-        rows, columns, *_ = simplejpeg.decode_jpeg_header(picture, strict=False)
-        if (rows, columns // 2) != (height, width // 2):
-            raise ValueError("a picture of another size")
-        least = {"min_width": width // shrink, "min_height": height // shrink}
-        return simplejpeg.decode_jpeg(picture, "BGR", fastdct=True, fastupsample=True, strict=False, **least)
-    if shrink > 1:
-        picture = cv2.resize(picture, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-    return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,18 @@ from edge_avloc.vision.detectors import Detector, ViolaJones, YuNet
 from edge_avloc.vision.face import PIXEL_M, Face, View, is_flat, measure_depth, moved
 from edge_avloc.vision.pictures import PictureMonitor
 from edge_avloc.vision.search import Search
-from edge_avloc.vision.stereo import Stereo
+from edge_avloc.vision.stereo import LEFT, RIGHT, Stereo
 
 HEIGHTS_M = (0.12, 0.30)  # any other "face" is a poster, a doll or a pattern
 SAME_FACE_M = 0.11  # across the line of sight
 MAX_FACES = MAX_PEOPLE + 2
-CANDIDATES_PER_WINDOW = 4
+CANDIDATES_PER_WINDOW = 3
 HINTS_PER_WINDOW = 2
+SURVEY_EVERY_S = 0.3  # at least; the whole picture is decoded only then
+BELOW_PATCH_M = np.array([0.0, 0.0, 0.17])
 CHECK_EVERY_S = 0.5
 CLOSE_UP_M, CLOSE_UP_PX, HINT_PX = 0.0042, 96, 128  # a pixel, and the sides of two squares
-TRUST_S, MAX_TRUST_S = 1.2, 10.0  # how long each confirmation lets points alone hold a face
+TRUST_S, MAX_TRUST_S = 2.5, 15.0  # how long each confirmation lets points alone hold a face
 DETECTOR_GAIN = 0.3  # the detector's centre jitters, and the points' drifts slowly
 
 
@@ -32,9 +34,11 @@ class Eyes:
         cv2.setNumThreads(0)
         self._calibration = calibration
         self.detector: Detector = YuNet(model) if model else ViolaJones()
+        self.detector(np.zeros((480, 192, 3), np.uint8), (0, 30), close_up=False)  # the first call allocates
         self.monitor = PictureMonitor()
         self.stereo: Stereo | None = None
         self.faces: list[Face] = []
+        self._survey_t = -math.inf
 
     def fit_to(self, size: Size) -> Stereo:
         if not self.stereo or self.stereo.size != size:
@@ -48,29 +52,44 @@ class Eyes:
         `hints` are places where someone may have reappeared. All positions are in the head frame.
         """
         stereo = self.fit_to(frame.size)
-        pictures = frame.colour(stereo.shrink)
-        view = View(stereo, [pictures[k] for k in stereo.order]) if pictures else None
+        hints = [hint for hint in hints if stereo.sees(hint)]
+        if hints or self._search.is_busy or self.monitor.faults or frame.t - self._survey_t > SURVEY_EVERY_S:
+            faces = self._survey(frame, stereo, expected, hints)
+        else:
+            faces = self._glance(frame, stereo, expected)
+        if faces is None:
+            return None
+        self.faces = sorted(faces, key=lambda face: face.position @ face.position)[:MAX_FACES]
+        return self.faces
+
+    def _glance(self, frame: Frame, stereo: Stereo, expected: dict[Face, np.ndarray]) -> list[Face] | None:
+        """Only follows the known faces, for which grey is enough, and the rows down to the lowest of them."""
+        if not expected:
+            return []
+        chins = [
+            stereo.pixel(position - BELOW_PATCH_M, side) for position in expected.values() for side in (LEFT, RIGHT)
+        ]
+        pictures = frame.grey(stereo.shrink, max(chin[1] / stereo.eyes[0].size[1] if chin else 1.0 for chin in chins))
+        return _follow(View(stereo, pictures), expected, frame.t) if pictures else None
+
+    def _survey(
+        self, frame: Frame, stereo: Stereo, expected: dict[Face, np.ndarray], hints: list[np.ndarray]
+    ) -> list[Face] | None:
+        self._survey_t, pictures = frame.t, frame.colour(stereo.shrink)
+        view = View(stereo, pictures) if pictures else None
         if not self.monitor.is_usable(frame, view.pictures if view else None) or not view:
             return None
-        faces: list[Face] = []
-        lost = []
-        for face in sorted(expected, key=lambda face: -face.confirmed_t):
-            trusted = frame.t - face.confirmed_t < min(TRUST_S * face.confirmations, MAX_TRUST_S)
-            if trusted and face.follow(view, expected[face]) and not _covered(face.position, faces):
-                faces.append(face)
-            else:
-                lost.append(expected[face])
+        faces = _follow(view, expected, frame.t)
         self._check_one(view, faces, frame.t)
-
-        hints = [hint for hint in lost + hints if stereo.sees(hint) and not _covered(hint, faces)]
+        lost = [position for face, position in expected.items() if face not in faces and stereo.sees(position)]
+        hints = [hint for hint in lost + hints if not _covered(hint, faces)]
         for hint in hints[:HINTS_PER_WINDOW]:
             if (found := self._detect(view, hint, HINT_PX)) is not None:
                 self._start(view, found, faces, frame.t)
         guesses = [guess for guess in self._search(view, faces) if not _covered(guess, faces)]
         for guess in guesses[:CANDIDATES_PER_WINDOW]:
             self._start(view, guess, faces, frame.t)
-        self.faces = sorted(faces, key=lambda face: face.position @ face.position)[:MAX_FACES]
-        return self.faces
+        return faces
 
     def _check_one(self, view: View, faces: list[Face], t: float) -> None:
         """Lets the detector look at the face that it has gone longest without."""
@@ -91,7 +110,7 @@ class Eyes:
             return
         position = measure_depth(view, guess)
         if position is None:
-            if view.stereo.sees(guess, 0.15):
+            if not faces and view.stereo.sees(guess, 0.15):  # any face with a depth vouches for the cameras
                 self.monitor.check_stereo(view, guess)
             return
         if position[0] > self.detector.farthest_m:
@@ -115,6 +134,16 @@ class Eyes:
             if is_near and score >= least_score and heights_px[0] < height < heights_px[1]:
                 return moved(position, shift_px * CLOSE_UP_M / PIXEL_M)
         return None
+
+
+def _follow(view: View, expected: dict[Face, np.ndarray], t: float) -> list[Face]:
+    """If two have slid onto one head, the one that the detector confirmed last keeps it."""
+    faces: list[Face] = []
+    for face in sorted(expected, key=lambda face: -face.confirmed_t):
+        trusted = t - face.confirmed_t < min(TRUST_S * face.confirmations, MAX_TRUST_S)
+        if trusted and face.follow(view, expected[face]) and not _covered(face.position, faces):
+            faces.append(face)
+    return faces
 
 
 def _confirm(view: View, face: Face, t: float) -> None:

@@ -29,10 +29,11 @@ SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers th
 class View:
     """One frame, decoded."""
 
-    def __init__(self, stereo: Stereo, colour: list[np.ndarray]) -> None:
-        """`colour` is the left and the right picture."""
-        self.stereo, self.colour = stereo, colour[LEFT]
-        self.pictures = [cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in colour]
+    def __init__(self, stereo: Stereo, pictures: list[np.ndarray]) -> None:
+        """Takes the frame's first and second picture. Grey ones serve for following faces, but not for finding them."""
+        pictures = [pictures[k] for k in stereo.order]
+        self.stereo, self.colour = stereo, pictures[LEFT]
+        self.pictures = [cv2.cvtColor(p, cv2.COLOR_BGR2GRAY) if p.ndim == 3 else p for p in pictures]
 
     def patch(self, point: np.ndarray, size: tuple[int, int], side: int = LEFT) -> np.ndarray:
         """A rectified grey patch with the head-frame `point` at its middle pixel."""
@@ -131,10 +132,12 @@ class Face:
         if np.count_nonzero(found) < MIN_POINTS:
             return False
         step = PIXEL_M / expected[0]
-        view_points = shifts[found] * step + view.stereo.project(rough)
-        self.centres = view.stereo.triangulate(view_points, (disparity_px - residuals[found]) * step)
-        self.offsets_px = points[found] - INNER_PX
-        self.recentre(view, np.sort(self.centres, axis=0)[len(self.centres) // 2])
+        seen = np.column_stack([shifts[found], disparity_px - residuals[found]]) * step
+        ranked = np.sort(seen, axis=0)
+        seen = np.vstack([seen, (ranked[len(seen) // 2] + ranked[(len(seen) - 1) // 2]) / 2])  # and their median
+        centres = view.stereo.triangulate(seen[:, :2] + view.stereo.project(rough), seen[:, 2])
+        self.centres, self.offsets_px = centres[:-1], points[found] - INNER_PX
+        self.recentre(view, centres[-1])
         self.lips = _lip_motion(before, self._square)
         return True
 

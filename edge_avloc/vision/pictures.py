@@ -13,7 +13,7 @@ from edge_avloc.vision.stereo import Stereo
 
 DARK_SPREAD = 3.5  # grey levels: below this a picture is only its own noise
 DIM_LEVEL = 16  # of the mean: faces are still found, but only just
-FROZEN_S = 0.4
+FROZEN_S = 0.3
 MAX_SKEW_S = 0.012  # a walker at 1 m/s moves a fifth of a 6 cm baseline in this time
 # How long after each kind of verdict the pictures may be judged again. Judging costs as much as a whole window.
 DOUBT_S, FAULT_S, FITS_S = 0.3, 3.0, 120.0

@@ -15,7 +15,7 @@ from edge_avloc.vision.stereo import LEFT, Stereo
 
 FARTHEST_M = 4.0
 FINE_SPAN = 3.5  # the strips find faces up to this many times the smallest; a coarse view finds the nearer ones
-STILL_WINDOWS = 5  # between searches while nothing changes
+STILL_CALLS = 2  # between searches while nothing changes
 EAGER_SWEEPS = 3  # at the start, when everyone is new
 CELL_M = 0.08  # of the map of changes, at the farthest range
 CHANGED_SHARE = 0.1  # of the mean brightness
@@ -42,7 +42,7 @@ class Search:
         for k, (start, stop) in enumerate(self._strips):
             self._owed[k] = max(self._owed[k], changed[start // self._cell_px : stop // self._cell_px].sum() > 1)
         self._idle += 1
-        if not any(self._owed) and self._idle < STILL_WINDOWS:
+        if not self.is_busy and self._idle < STILL_CALLS:
             return []
         k = min(range(len(self._strips)), key=lambda k: (not self._owed[k], self._searched[k]))
         self._searches, self._idle = self._searches + 1, 0
@@ -55,6 +55,11 @@ class Search:
         if self._searches % len(self._strips) == 1 % len(self._strips):
             faces = np.vstack([faces, self._detect(view.colour, scale / FINE_SPAN, 20.0)])
         return self._place(faces[np.argsort(-faces[:, 3])]) if len(faces) else []
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether some strip is owed a search."""
+        return any(self._owed)
 
     def _plan(self, monochrome: bool) -> None:
         self._monochrome, (width, height) = monochrome, self._eye.size
