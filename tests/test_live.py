@@ -87,7 +87,8 @@ def test_tapped_sound_and_pictures_are_the_scenes_at_their_time(head, service):
     expected = frames[round((frame.t - head.start_t) * 25) % len(frames)]
     assert np.array_equal(frame.grey(), expected.grey())
     end, count = round((window.end_t - head.start_t) * 16000), len(window.sound.samples)
-    candidates = (sound.take(range(end + lag - count, end + lag), 0, mode="wrap") for lag in range(-320, 320))
+    lags = range(-960, 320)  # a sound server holds back up to one 40 ms block
+    candidates = (sound.take(range(end + lag - count, end + lag), 0, mode="wrap") for lag in lags)
     assert any(np.allclose(candidate, window.sound.samples, atol=1e-4) for candidate in candidates)
 
 

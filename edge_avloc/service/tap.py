@@ -72,13 +72,14 @@ class Tap:
 def live_windows(rig: Rig, *, internals: bool = False, newest: bool = False) -> Iterator[Iterator[Tapped]]:
     """Windows from the running service's tap if there is one, else from the devices and the control socket.
 
-    Only a service gives a snapshot and, when asked, `internals`. With `newest`, a slow reader skips windows, as it
-    always does on the devices; otherwise some seconds of them wait.
+    Only a service gives a snapshot and, when asked, `internals`. With `newest` instead, a slow reader skips windows,
+    as it always does on the devices; otherwise some seconds of them wait.
     """
     if path := find_tap(rig):
         socket: zmq.Socket = zmq.Context.instance().socket(zmq.SUB)
         with socket:
-            socket.linger, socket.rcvhwm, socket.conflate = 0, 50, newest
+            socket.linger, socket.rcvhwm = 0, 50
+            socket.conflate = newest and not internals  # it would drop one of two subscriptions, too
             for wish in (INTERNALS, WINDOWS) if internals else (WINDOWS,):
                 socket.subscribe(wish)
             socket.connect(f"ipc://{path}")
