@@ -1,6 +1,7 @@
 """Matching and faces, on real stereo photographs and on pictures with known shifts."""
 
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,6 +9,9 @@ import pytest
 from scipy import ndimage
 
 from bench.scoring import replay
+from edge_avloc.capture.window import Window
+from edge_avloc.demo import Scene, windows, write_rig
+from edge_avloc.pipeline import Pipeline
 from edge_avloc.vision.matching import interest_points, match
 
 
@@ -64,3 +68,31 @@ def test_a_real_backlit_face_is_put_at_its_depth(shared, tmp_path, pair, depth_m
     (person,) = replay(tmp_path)[-1]["people"]
     print(f"{pair}: {person['position_m'][0] - depth_m:+.3f} m")
     assert person["state"] == "seen" and person["position_m"][0] == pytest.approx(depth_m, abs=0.08)
+
+
+def test_a_brisk_walker_is_followed_under_one_id(shared, tmp_path):
+    class Brisk(Scene):
+        def position_m(self, person, t):
+            return np.array([2.5, 1.4 * t - 2.1, 0.1])
+
+    scene = Brisk(people=1, seconds=2.5)
+    snapshots = list(map(Pipeline(write_rig(scene, tmp_path)).step, windows(scene)))
+    for snapshot in snapshots[9:]:
+        (person,) = snapshot.people
+        assert (person.id, person.state) == (1, "seen")
+        assert person.position_m == pytest.approx(scene.position_m(0, snapshot.t), abs=0.04)
+
+
+def test_a_life_size_photograph_is_nobody(shared, tmp_path):
+    scene = Scene(people=1, seconds=1.2)
+    (tmp_path / "real").mkdir()
+    real, flat = (Pipeline(write_rig(scene, folder)) for folder in (tmp_path / "real", tmp_path))
+    disparity_px = round(
+        scene.calibration.first.matrix[0, 0] * scene.calibration.baseline_m / scene.position_m(0, 0)[0]
+    )
+    for window in windows(scene):
+        left = window.frames[0].colour()[0]
+        poster = replace(window.frames[0], pictures=(left, np.roll(left, -disparity_px, axis=1)))
+        assert not flat.step(Window(window.end_t, frames=[poster])).people
+        people = real.step(window).people
+    assert people

@@ -14,7 +14,8 @@ SEEN_NOISE = np.array([0.05, 0.05, 0.01])  # m²/s³ of acceleration: people kee
 UNSEEN_NOISE = np.array([0.05, 0.05, 0.002])
 SEEN_COAST_S, UNSEEN_COAST_S = 3.0, 0.8
 START_SPREAD = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 0.1])
-WALKING_MPS = 0.2
+WALKING_MPS, RUNNING_MPS = 0.2, 2.5
+STRIDE_S = 0.7
 UP = np.array([0.0, 0.0, 1.0])
 
 # How long someone stays listed while neither seen nor heard.
@@ -34,6 +35,7 @@ class Track:
         self.appearance: np.ndarray | None = None
         self.first_t = self.noticed_t = t
         self.last_seen_t: float | None = None
+        self.last_seen_at = position
         self.absence = 0.0  # at 1 they are no longer listed
         self.walked_out = False
         self.place(position)
@@ -81,6 +83,13 @@ class Track:
         if not self.has_range:
             self.position[:] = origin + (self.position - origin) * VOICE_RANGE_M / range_m
 
+    def reappear(self, position: np.ndarray, t: float) -> None:
+        """Someone lost a moment ago may have outrun the points, so their stride gives the new velocity."""
+        gap_s = t - (-math.inf if self.last_seen_t is None else self.last_seen_t)
+        self.place(position)
+        if 0 < gap_s < STRIDE_S:
+            self.velocity[:2] = np.clip((position - self.last_seen_at)[:2] / gap_s, -RUNNING_MPS, RUNNING_MPS)
+
     def take_over(self, other: "Track", origin: np.ndarray) -> None:
         """`other` was this person's voice all along. They keep their range, and their height if it is known."""
         scale = math.dist(self.position, origin) / math.dist(other.position, origin)
@@ -89,8 +98,8 @@ class Track:
         other.voice.spoken_s += self.voice.spoken_s
         self.voice, self.itd_offset_s = other.voice, other.itd_offset_s
 
-    def age(self, t: float, dt_s: float, in_view: bool) -> None:
-        """`in_view`: a working camera would see them, if they were where they are predicted."""
+    def age(self, t: float, dt_s: float, in_view: bool | None) -> None:
+        """`in_view`: whether the camera would see them where they are predicted; None while it sees nothing."""
         if self.face or self.voice.speaking:
             self.absence, self.noticed_t, self.walked_out = 0.0, t, False
             self.seen_s += dt_s * bool(self.face)
@@ -98,7 +107,7 @@ class Track:
             self.absence += dt_s / min(max(2 * self.voice.spoken_s - 1, 0.1), VOICE_S)
         else:
             just_lost = t - self.last_seen_t < 0.5 and self.noticed_t <= self.last_seen_t + dt_s
-            self.walked_out |= just_lost and not in_view and math.hypot(*self.velocity) > WALKING_MPS
+            self.walked_out |= just_lost and in_view is False and math.hypot(*self.velocity) > WALKING_MPS
             hidden_s = min(3 * self.seen_s, HIDDEN_S)  # a glimpse may have been a mistake
             self.absence += dt_s / (WALKED_OUT_S if self.walked_out else hidden_s + dt_s if in_view else OUT_OF_VIEW_S)
 

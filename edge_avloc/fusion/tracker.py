@@ -60,7 +60,7 @@ class Tracker:
         self._adopt([face for face in faces if all(face is not track.face for track in self.tracks)], pose)
         for track in self.tracks:
             if face := track.face:
-                track.last_seen_t = self.t
+                track.last_seen_t, track.last_seen_at = self.t, pose.to_world(face.position)
                 if face.confirmed_t >= self.t:
                     identity.remember_look(track, face)
                 if track.id is None and face.confirmations >= confirmations:
@@ -81,7 +81,7 @@ class Tracker:
         for face in faces:
             position = pose.to_world(face.position)
             if face in owners:
-                owners[face].place(position)
+                owners[face].reappear(position, self.t)
             else:
                 owners[face] = Track(position, self.t)
                 self.tracks.append(owners[face])
@@ -173,7 +173,7 @@ class Tracker:
     def age(self, dt_s: float, pose: Pose, stereo: Stereo | None) -> None:
         """`stereo` is None while the camera gives nothing usable."""
         for track in self.tracks:
-            in_view = stereo is not None and not track.face and stereo.sees(pose.to_head(track.position), 0.1)
+            in_view = (bool(track.face) or stereo.sees(pose.to_head(track.position), 0.1)) if stereo else None
             track.age(self.t, dt_s, in_view)
         self.tracks = [track for track in self.tracks if not track.is_forgotten(self.t)]
         if len(self.tracks) > MAX_TRACKS:
