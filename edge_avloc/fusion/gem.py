@@ -125,26 +125,30 @@ def _assign_points(mixture: Mixture, points: np.ndarray, speakers: int) -> float
     count[:] = sums[:] = squares[:] = 0.0
     posterior[: len(points), -1] = mixture.point_share[-1] / VIEW_VOLUME
     for n in range(speakers):
-        peak = mixture.visible[n] * mixture.point_share[n]
-        peak /= math.sqrt(TURN**3 * variance[n, 0] * variance[n, 1] * variance[n, 2])
+        azimuth, elevation, nearness = bearing[n, 0], bearing[n, 1], bearing[n, 2]
+        first, second, third = 1 / variance[n, 0], 1 / variance[n, 1], 1 / variance[n, 2]
+        peak = mixture.visible[n] * mixture.point_share[n] * math.sqrt(first * second * third / TURN**3)
         for i in range(len(points)):
-            misfit = wrap(points[i, 0] - bearing[n, 0], TURN) ** 2 / variance[n, 0]
-            for axis in (1, 2):
-                misfit += (points[i, axis] - bearing[n, axis]) ** 2 / variance[n, axis]
-            posterior[i, n] = peak * math.exp(-0.5 * misfit) if misfit < 60 else 0.0
-    log_likelihood = 0.0
+            misfit = first * wrap(points[i, 0] - azimuth, TURN) ** 2
+            misfit += second * (points[i, 1] - elevation) ** 2 + third * (points[i, 2] - nearness) ** 2
+            posterior[i, n] = peak * math.exp(-0.5 * misfit) if misfit < 50 else 0.0
+    log_likelihood, product = 0.0, 1.0
     for i in range(len(points)):
-        log_likelihood += math.log(_normalise(posterior, i, speakers))
+        product *= _normalise(posterior, i, speakers)
+        if i % 16 == 15:  # one logarithm for as many points as cannot overflow
+            log_likelihood += math.log(product)
+            product = 1.0
         count[-1] += posterior[i, -1]
         for n in range(speakers):
-            if posterior[i, n] > 0:
-                count[n] += posterior[i, n]
+            share = posterior[i, n]
+            if share > 0:
+                count[n] += share
                 for axis in range(3):
                     residual = points[i, axis] - bearing[n, axis]
                     residual = wrap(residual, TURN) if axis == 0 else residual
-                    sums[n, axis] += posterior[i, n] * residual
-                    squares[n, axis] += posterior[i, n] * residual**2
-    return log_likelihood
+                    sums[n, axis] += share * residual
+                    squares[n, axis] += share * residual**2
+    return log_likelihood + math.log(product)
 
 
 @kernel

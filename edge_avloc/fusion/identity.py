@@ -11,7 +11,7 @@ from edge_avloc.vision import appearance
 from edge_avloc.vision.face import Face
 
 ROOM_M2 = 20.0  # of floor, over which a stranger may appear
-ELSEWHERE = 0.2  # the chance that someone long unseen is not where they were
+ELSEWHERE = 0.07  # the chance that someone long unseen is not where they were
 HEIGHT_SPREAD_M = 0.05
 
 

@@ -9,7 +9,7 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 
 # Errors that last from frame to frame, which the filter cannot know of.
 CENTRE_BIAS_M = 0.007  # where on a face its centre is
-RANGE_BIAS = 0.005  # of the range
+RANGE_BIAS, HEARING_BIAS = 0.005, 0.025  # of the range; the second for anyone not seen
 
 
 def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -> Person:
@@ -20,7 +20,7 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -
     position_m = velocity_mps = covariance_m2 = None
     if track.has_range:
         spread = pose.rotation.T @ covariance[:3, :3] @ pose.rotation + RANGE_BIAS**2 * position[:, None] * position
-        spread.flat[::4] += CENTRE_BIAS_M**2
+        spread.flat[::4] += CENTRE_BIAS_M**2 + (0.0 if track.face else HEARING_BIAS**2 * position @ position)
         position_m, velocity_mps = (
             tuple(position.round(4).tolist()),
             tuple((state[3:] @ pose.rotation).round(3).tolist()),

@@ -18,6 +18,7 @@ from edge_avloc.vision.stereo import LEFT, RIGHT, Stereo
 
 HEIGHTS_M = (0.12, 0.30)  # any other "face" is a poster, a doll or a pattern
 SAME_FACE_M = 0.11  # across the line of sight
+HEAD_M = 0.18
 MAX_FACES = MAX_PEOPLE + 2
 CANDIDATES_PER_WINDOW = 3
 HINTS_PER_WINDOW = 2
@@ -153,9 +154,10 @@ def _confirm(view: View, face: Face, t: float) -> None:
 
 
 def _covered(point: np.ndarray, faces: list[Face]) -> bool:
-    """Whether one of `faces` is on the line of sight to `point`."""
-    x, y, z = point.tolist()
+    """Whether one of `faces` is on the line of sight to `point`, or has its head there."""
+    x, y, z = here = point.tolist()
     return any(
         math.hypot(y / x - fy / fx, z / x - fz / fx) * max(x, fx) < SAME_FACE_M
+        or math.dist(here, (fx, fy, fz)) < HEAD_M
         for fx, fy, fz in (face.position.tolist() for face in faces)
     )

@@ -1,10 +1,12 @@
 """Looks for new faces, one vertical strip of the picture a window, so that no window is slow.
 
 A newcomer has to move to come in. So strips where something changed, outside the people already known, go first,
-and the others are searched only now and then.
+and the others are searched only now and then. So are narrower *deep* strips, enlarged for the faces that are both
+small and dim.
 """
 
 import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -16,11 +18,21 @@ from edge_avloc.vision.stereo import LEFT, Stereo
 FARTHEST_M = 4.0
 FINE_SPAN = 3.5  # the strips find faces up to this many times the smallest; a coarse view finds the nearer ones
 STILL_CALLS = 2  # between searches while nothing changes
-EAGER_SWEEPS = 3  # at the start, when everyone is new
+DEEPER = 1.5  # the scale of the deep strips, over that of the usual ones
+COARSE_EVERY = 3  # searches
 CELL_M = 0.08  # of the map of changes, at the farthest range
 CHANGED_SHARE = 0.1  # of the mean brightness
 BODY_M = (0.33, 0.22)  # how far a person reaches beside and above the centre of their face
 MONOCHROME_LEVELS = 2.0
+
+
+@dataclass
+class Strip:
+    start: int  # columns
+    stop: int
+    deep: bool
+    owed: bool = True  # at the start everyone is new
+    searched: int = 0  # when, as a count of all searches
 
 
 class Search:
@@ -28,7 +40,7 @@ class Search:
         self._detector, self._stereo, self._eye = detector, stereo, stereo.eyes[LEFT]
         self._cell_px = max(round(self._eye.focal_px * CELL_M / FARTHEST_M), 1)
         width, height = self._eye.size
-        self._searches = self._idle = 0
+        self._searches, self._idle, self._coarse_search = 0, 0, -COARSE_EVERY
         self._cells: np.ndarray = np.zeros((height // self._cell_px, width // self._cell_px), np.uint8)
         self._plan(monochrome=False)
 
@@ -39,37 +51,42 @@ class Search:
         if monochrome != self._monochrome:
             self._plan(monochrome)
         changed = self._changed_columns(view.pictures[LEFT], known)
-        for k, (start, stop) in enumerate(self._strips):
-            self._owed[k] = max(self._owed[k], changed[start // self._cell_px : stop // self._cell_px].sum() > 1)
+        for strip in self._strips:
+            if not strip.deep and changed[strip.start // self._cell_px : strip.stop // self._cell_px].sum() > 1:
+                strip.owed = True
         self._idle += 1
         if not self.is_busy and self._idle < STILL_CALLS:
             return []
-        k = min(range(len(self._strips)), key=lambda k: (not self._owed[k], self._searched[k]))
+        strip = min(self._strips, key=lambda strip: (not strip.owed, strip.searched))
         self._searches, self._idle = self._searches + 1, 0
-        self._owed[k], self._searched[k] = max(self._owed[k] - 1, 0), self._searches
+        strip.owed, strip.searched = False, self._searches
 
         # A face that one size of picture hides from the detector, the next may show.
-        scale, (start, stop) = self._scale * (1.0, 0.9, 1.1, 0.95, 1.05)[self._searches % 5], self._strips[k]
-        faces = self._detect(view.colour[:, start:stop], scale, 1.2 * FINE_SPAN)
-        faces[:, 0] += start
-        if self._searches % len(self._strips) == 1 % len(self._strips):
+        scale = self._scale * (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)[self._searches % 7]
+        faces = self._detect(view.colour[:, strip.start : strip.stop], scale * DEEPER**strip.deep, 1.2 * FINE_SPAN)
+        faces[:, 0] += strip.start
+        if not strip.deep and self._searches - self._coarse_search >= COARSE_EVERY:
+            self._coarse_search = self._searches
             faces = np.vstack([faces, self._detect(view.colour, scale / FINE_SPAN, 20.0)])
         return self._place(faces[np.argsort(-faces[:, 3])]) if len(faces) else []
 
     @property
     def is_busy(self) -> bool:
-        """Whether some strip is owed a search."""
-        return any(self._owed)
+        return any(strip.owed for strip in self._strips)
 
     def _plan(self, monochrome: bool) -> None:
         self._monochrome, (width, height) = monochrome, self._eye.size
         self._smallest_px = self._detector.smallest_px[monochrome]
         self._scale = min(self._smallest_px / (self._eye.focal_px * FACE_HEIGHT_M / FARTHEST_M), 2.0)
-        strips = math.ceil(width * height * self._scale**2 / self._detector.pixels_per_window)
-        overlap = 0.75 * FINE_SPAN * self._smallest_px / self._scale  # a face is narrower than it is high
-        advance = (width - overlap) / strips
-        self._strips = [(int(k * advance), math.ceil((k + 1) * advance + overlap)) for k in range(strips)]
-        self._owed, self._searched = [EAGER_SWEEPS] * strips, [0] * strips
+        self._strips: list[Strip] = []
+        for deep in (False, True):
+            scale = self._scale * DEEPER**deep
+            count = math.ceil(width * height * scale**2 / self._detector.pixels_per_window)
+            overlap = (0.5 if deep else 0.75) * FINE_SPAN * self._smallest_px / scale  # a face is narrower than high
+            advance = (width - overlap) / count
+            self._strips += [
+                Strip(int(k * advance), math.ceil((k + 1) * advance + overlap), deep) for k in range(count)
+            ]
 
     def _changed_columns(self, picture: np.ndarray, known: list[Face]) -> np.ndarray:
         """How many cells have changed in each column."""
