@@ -3,15 +3,23 @@
 import re
 import subprocess
 import sys
+import tempfile
 import time
+import timeit
+from contextlib import closing
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from bench.cost import hold_to_one_core, run, stages_ms
+from bench.live_head import free_endpoints
 from bench.material import PRODUCT, SCRATCH, SHARED, exam_module, print_table
+from bench.scoring import replay
+from edge_avloc import Client, Snapshot
 from edge_avloc.demo import Scene, write_recording
 from edge_avloc.messages import WINDOW_S
+from edge_avloc.service.publisher import Publisher
 
 
 def ring(count):
@@ -41,10 +49,29 @@ def peak_mb(folder):
 def seconds(*words):
     times = []
     for _ in range(3):
-        started = time.perf_counter()
-        subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True)
-        times.append(time.perf_counter() - started)
+        with tempfile.TemporaryDirectory() as empty:
+            started = time.perf_counter()
+            subprocess.run([sys.executable, *map(str, words)], check=True, capture_output=True, cwd=empty)
+            times.append(time.perf_counter() - started)
     return np.median(times)
+
+
+def client_row(name, folder):
+    """Microseconds from publishing a message to holding it, and for `who_spoke` over a full minute."""
+    last, endpoint = msgspec.convert(replay(folder)[-1], Snapshot), free_endpoints()["publish"]
+    with closing(Publisher(endpoint)) as publisher, Client(endpoint) as client:
+        for _ in range(5):  # the first messages are lost while the client subscribes
+            time.sleep(0.1)
+            publisher.send(last)
+        time.sleep(0.1)
+        client.get(timeout=1)
+        delays_s = []
+        for seq in range(500):
+            started = time.perf_counter()
+            publisher.send(msgspec.structs.replace(last, seq=seq, t=seq * WINDOW_S))
+            client.get(timeout=1)
+            delays_s.append(time.perf_counter() - started)
+        return [name, 1e6 * np.median(delays_s), 1e4 * timeit.timeit(lambda: client.who_spoke(0, 60), number=100)]
 
 
 def recording(name, changes):
@@ -88,9 +115,15 @@ def main():
         "`doctor --files-only`": (*product, "doctor", usual, "--files-only"),
         "`doctor`, 12 s": (*product, "doctor", usual),
         "`doctor`, 120 s": (*product, "doctor", long),
+        "`replay --video`, 12 s": (*product, "replay", usual, "--video", "out.mp4"),
+        "`replay --video`, 120 s": (*product, "replay", long, "--video", "out.mp4"),
+        "`calibrate microphones`, 12 s": (*product, "calibrate", "microphones", usual, "--out", "rig.toml"),
+        "`calibrate microphones`, 120 s": (*product, "calibrate", "microphones", long, "--out", "rig.toml"),
         "`demo --fast`": (*product, "demo", "--fast"),
     }
     print_table(["command", "seconds"], [[name, seconds(*words)] for name, words in commands.items()])
+    rows = [client_row(name, folders[name]) for name in ("0 people", "12 people")]
+    print_table(["`Client`", "publish to `get`, µs", "`who_spoke` over 60 s, µs"], rows)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,7 @@ class Detector(Protocol):
     name: str
     smallest_px: tuple[float, float]  # the smallest face that it finds reliably, in colour and in grey
     pixels_per_window: int  # how much searching it may do in a window
-    sure: float  # the score at which a close look starts a face
-    farthest_m: float  # beyond this a face is too blurred for it to tell from a pattern
+    sure: tuple[float, float]  # the score that starts a face: in the range searched, and beyond, where all is blurred
     confirmations: int  # how often it must find a face before that is a person
 
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
@@ -33,8 +32,7 @@ class YuNet:
     name = "yunet"
     smallest_px = (14.0, 19.0)
     pixels_per_window = 55_000
-    sure = 0.75
-    farthest_m = 8.0
+    sure = (0.75, 0.86)
     confirmations = 1
     STRIDES = (8, 16, 32)
 
@@ -81,8 +79,7 @@ class ViolaJones:
     name = "viola-jones"
     smallest_px = (20.0, 20.0)
     pixels_per_window = 50_000
-    sure = 14.0
-    farthest_m = 4.0
+    sure = (14.0, math.inf)
     confirmations = 2
     LIKELY = 8
 
@@ -106,7 +103,7 @@ class ViolaJones:
 
         faces = find(self._frontal, 1.08 if close_up else 1.2)
         if close_up:
-            if faces and max(face[3] for face in faces) < self.sure:  # two cascades are seldom fooled alike
+            if faces and max(face[3] for face in faces) < self.sure[0]:  # two cascades are seldom fooled alike
                 faces = [max(faces, key=lambda face: face[3])]
                 faces[0][3] += max((face[3] for face in find(self._second_opinion, 1.08)), default=0)
             faces = [face for face in faces if face[3] >= self.LIKELY]

@@ -13,7 +13,7 @@ from edge_avloc.vision import appearance
 from edge_avloc.vision.detectors import Detector, ViolaJones, YuNet
 from edge_avloc.vision.face import PIXEL_M, Face, View, is_flat, measure_depth, moved
 from edge_avloc.vision.pictures import PictureMonitor
-from edge_avloc.vision.search import Search
+from edge_avloc.vision.search import FARTHEST_M, Search
 from edge_avloc.vision.stereo import LEFT, RIGHT, Stereo
 
 HEIGHTS_M = (0.12, 0.30)  # any other "face" is a poster, a doll or a pattern
@@ -114,9 +114,7 @@ class Eyes:
             if not faces and view.stereo.sees(guess, 0.15):  # any face with a depth vouches for the cameras
                 self.monitor.check_stereo(view, guess)
             return
-        if position[0] > self.detector.farthest_m:
-            return
-        found = self._detect(view, position, CLOSE_UP_PX, self.detector.sure)
+        found = self._detect(view, position, CLOSE_UP_PX, self.detector.sure[int(position[0] > FARTHEST_M)])
         if found is not None and not _covered(found, faces) and not is_flat(view, found):
             face = Face(view, found)
             if face.follow(view, found):
