@@ -67,6 +67,7 @@ def client_row(name, folder):
         client.get(timeout=1)
         delays_s = []
         for seq in range(500):
+            time.sleep(0.003)  # a burst would overflow the publisher's short queue
             started = time.perf_counter()
             publisher.send(msgspec.structs.replace(last, seq=seq, t=seq * WINDOW_S))
             client.get(timeout=1)
