@@ -39,8 +39,14 @@ if [ -n "${EDGE_AVLOC_MODELS:-}" ] && [ "$(realpath "$EDGE_AVLOC_MODELS")" != $p
     install -m 644 "$EDGE_AVLOC_MODELS"/*.onnx $prefix/models
 fi
 export EDGE_AVLOC_MODELS=$prefix/models
-$prefix/venv/bin/edge-avloc models
+if ! $prefix/venv/bin/edge-avloc models; then
+    echo "Not installed yet. Run this again once online, or: sudo EDGE_AVLOC_MODELS=FOLDER $0" >&2
+    exit 1
+fi
 chmod 644 $prefix/models/*.onnx
+# Python runs this line at each start, so every user's commands find the service's models.
+packages_folder=$($prefix/venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+echo "import os; os.environ.setdefault('EDGE_AVLOC_MODELS', '$prefix/models')" >"$packages_folder/edge_avloc_models.pth"
 
 echo "The compiled kernels (a few minutes on a small board)"
 rm -rf $cache/numba  # numba does not notice every change in the code
@@ -58,7 +64,6 @@ if [ -e /etc/edge-avloc/rig.toml ]; then
     systemctl restart edge-avloc
     echo "Running. See it with: edge-avloc listen"
 else
-    echo "Installed. Write a rig with: sudo edge-avloc init PRESET --out /etc/edge-avloc/rig.toml"
-    echo "Calibrate it, then run: sudo systemctl start edge-avloc"
+    echo "Installed. The service needs /etc/edge-avloc/rig.toml: docs/guide.md shows how to make it."
 fi
-echo "To let your user view and record: sudo usermod -aG edge-avloc,audio,video ${SUDO_USER:-USER}"
+echo "To let your user calibrate, view and record: sudo usermod -aG edge-avloc,audio,video ${SUDO_USER:-USER}"
