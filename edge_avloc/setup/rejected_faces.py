@@ -31,7 +31,7 @@ class RejectedFaces:
         least_px, width = focal_px * FACE_HEIGHT_M / NEAR_M, picture.shape[1]
         faces = self._detector(picture, (least_px, len(picture)), True)
         x, _, heights, scores = faces.T
-        faces = faces[(scores >= self._detector.sure) & (heights > least_px) & (np.abs(x / width - 0.5) < 0.35)]
+        faces = faces[(scores >= self._detector.sure[0]) & (heights > least_px) & (np.abs(x / width - 0.5) < 0.35)]
         room = cv2.resize(picture, (80, 60), interpolation=cv2.INTER_AREA)
         if not self._first or not len(self._first[1]) or np.median(cv2.absdiff(room, self._first[0])) > STILL_LEVELS:
             self._first = room, faces
