@@ -10,7 +10,7 @@ from bench.material import SCRATCH, composed, exam_module
 from edge_avloc.capture.recording import Recording
 from edge_avloc.pipeline import Pipeline
 
-HELD_OUT_SEEDS = (18, 19, 20)  # nothing was fitted to these, or tuned on them
+HELD_OUT_SEEDS = (18, 19, 22)  # nothing was fitted to these, or tuned on them
 
 
 def held_out_seeds(description):
