@@ -80,3 +80,9 @@ positions_m = [
     assert [path.resolve() for path in new.calibration_paths] == [path.resolve() for path in old.calibration_paths]
     assert new.camera.device == "/dev/video0" and new.microphones.channels == [1, 0]
     assert np.array_equal(new.microphones.positions_m, positions_m)
+
+
+def test_a_rig_that_is_right_is_left_as_it_is(scene, tmp_path):
+    result = edge_avloc("calibrate", "microphones", scene("meeting"), "--out", tmp_path / "fitted.toml")
+    assert result.returncode == 0, result.stderr
+    assert load_rig(tmp_path / "fitted.toml").microphones == load_rig(scene("meeting") / "rig.toml").microphones

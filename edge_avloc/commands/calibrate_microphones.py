@@ -72,6 +72,6 @@ def _report(fit: Fit, old_channels: list[int], channels: list[int], spacing_m: f
         [
             *(lines or ["The microphones already fit the cameras."]),
             f"Of {fit.heard_s:.1f} s of speech, {fit.explained_s:.1f} s now come from a face (before: "
-            f"{fit.explained_before_s:.1f} s), between {fit.span_deg[0]:.0f} and {fit.span_deg[1]:.0f} degrees.",
+            f"{fit.explained_before_s:.1f} s), between {round(fit.span_deg[0])} and {round(fit.span_deg[1])} degrees.",
         ]
     )

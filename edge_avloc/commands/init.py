@@ -27,11 +27,13 @@ def main(preset: str | None, out: Path) -> None:
     # A sound server lets others record too, so naming the card behind it would be a step back.
     has_server = any(device.name in ("pulse", "pipewire") for device in inputs)
     _write(out, fill_preset(preset, cameras, [] if has_server else cards))
-    rig, calibration = shlex.quote(str(out)), shlex.quote(str(out.with_name("stereo.yml")))
+    paths = out, out.with_name("stereo.yml"), out.with_name("fitted.toml")
+    rig, calibration, fitted = (shlex.quote(str(path)) for path in paths)
     print(
         f"Wrote {out}. Follow the steps at its top, and check its devices and positions_m. Then:\n"
         f"  edge-avloc calibrate camera --rig {rig} --board 9x6 --square-mm 25 --out {calibration}\n"
-        f"  edge-avloc doctor --rig {rig}"
+        f"  edge-avloc calibrate microphones --rig {rig} --out {fitted}\n"
+        f"  edge-avloc doctor --rig {fitted}"
     )
 
 

@@ -22,7 +22,7 @@ class Steering:
     """`reach` is the longest delay that a layout may predict, as a multiple of the array's own in free air."""
 
     def __init__(self, array: MicrophoneArray, reach: float = 1.3) -> None:
-        self._array = array
+        self.array = array
         self._own = round(array.aperture_m / SOUND_MPS / STEP_S)
         self._middle = round(reach * self._own) + 2
 
@@ -30,24 +30,24 @@ class Steering:
         """(pairs, delays), 0 on average and 1 at the peaks. None if there is too little sound."""
         if itds.reliability.sum() < MIN_CELLS:
             return None
-        curves = np.zeros((len(self._array.pairs), 2 * self._middle + 1), np.float32)
+        curves = np.zeros((len(self.array.pairs), 2 * self._middle + 1), np.float32)
         _sum_cells(itds.seconds, itds.period_s, itds.reliability, self._own, curves)
         return curves
 
     def fits(self, curves: np.ndarray, points_m: np.ndarray, layouts_m: np.ndarray) -> np.ndarray:
         """(points, layouts)."""
         fits = np.zeros((len(points_m), len(layouts_m)))
-        _read_curves(curves, points_m, layouts_m, self._array.pairs, self._array.on_head, fits)
+        _read_curves(curves, points_m, layouts_m, self.array.pairs, self.array.on_head, fits)
         return fits
 
     def likeliest_order(self, windows: list[tuple[np.ndarray, np.ndarray]], layout_m: np.ndarray) -> Order:
         """Of every order of the channels, the one that best fits these windows: each one's curves and talker."""
-        count, pairs = len(layout_m), self._array.pairs
+        count, pairs = len(layout_m), self.array.pairs
         ends = np.array(list(itertools.product(range(count), repeat=2)))
         itds_s, gradients = np.empty(len(ends)), np.empty((len(ends), 3))
         table = np.zeros((len(pairs), len(ends)))  # each pair's fit, were it at any two of the positions
         for curves, talker_m in windows:
-            fill_itds(talker_m, layout_m, ends, self._array.on_head, itds_s, gradients)
+            fill_itds(talker_m, layout_m, ends, self.array.on_head, itds_s, gradients)
             table += curves.take(self._middle + np.rint(itds_s / STEP_S).astype(int), axis=1, mode="clip")
         orders = np.array(list(itertools.permutations(range(count))))
         fits = sum(row[count * orders[:, i] + orders[:, j]] for row, (i, j) in zip(table, pairs))

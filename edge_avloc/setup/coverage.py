@@ -55,7 +55,7 @@ class Coverage:
         state = (
             "" if still else " Then hold it still." if view else f" Both cameras must see all of it ({self._board})."
         )
-        self.advice = f"{len(self.views)} views, {len(self.wanted)} places and tilts to go. {wish}{state}"
+        self.advice = f"Views: {len(self.views)}. Places and tilts to go: {len(self.wanted)}. {wish}{state}"
 
     def _grants(self, view: View) -> set[str]:
         cells = np.digitize(view.corners_px.reshape(-1, 2) / self.size, ZONE_EDGES)

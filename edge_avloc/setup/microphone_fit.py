@@ -24,6 +24,7 @@ SHARPNESS = 6.0  # how fast a face's claim to a voice falls with its fit
 LIPS_ODDS, UNSEEN_ODDS = 10.0, 0.1  # against a still face that fits perfectly
 TURN_COST = 0.02  # a degree: of two layouts that sound alike, the less turned one is the wiring's fault
 DECISIVE = 12.0  # log-likelihood; neighbouring windows are far from independent
+HEAD_MODEL_ERROR = 0.14  # in view, a real head's delays differ this much from a sphere's; at the sides they agree
 AGAIN = "Record again, with one person who faces the cameras from 1 to 2 m and walks from side to side, talking."
 # Faults that cost only some moments.
 PASSING = ("dark", "corrupt_picture", "frozen", "unsynchronised_cameras", "clipping")
@@ -126,8 +127,14 @@ class Search:
         lead = score - self._refine(max(rivals, key=tried.__getitem__), step_deg / 4)[1]
         # What the recording does not clearly call for stays as the user measured it.
         order, turn_deg, scale = best.order, best.turn_deg, best.scale
-        plainer = self._scores([Layout(order), Layout(order, 0.0, scale), Layout(order, turn_deg), best])
-        return next(layout for layout, plain in plainer.items() if plain > score - DECISIVE / 2), lead
+        if self._steering.array.on_head and abs(np.log(scale)) < HEAD_MODEL_ERROR:
+            return self._plainest(order, turn_deg, 1.0), lead
+        return self._plainest(order, turn_deg, scale), lead
+
+    def _plainest(self, order: tuple[int, ...], turn_deg: float, scale: float) -> Layout:
+        fullest = Layout(order, turn_deg, scale)
+        scores = self._scores([Layout(order), Layout(order, 0.0, scale), Layout(order, turn_deg), fullest])
+        return next(layout for layout, score in scores.items() if score > scores[fullest] - DECISIVE / 2)
 
     def explained(self, layout: Layout) -> list[float]:
         """The azimuth of each moment's face, where the layout puts the voice on one."""
