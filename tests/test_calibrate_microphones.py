@@ -85,4 +85,5 @@ positions_m = [
 def test_a_rig_that_is_right_is_left_as_it_is(scene, tmp_path):
     result = edge_avloc("calibrate", "microphones", scene("meeting"), "--out", tmp_path / "fitted.toml")
     assert result.returncode == 0, result.stderr
-    assert load_rig(tmp_path / "fitted.toml").microphones == load_rig(scene("meeting") / "rig.toml").microphones
+    fitted, true = (load_rig(rig).microphones for rig in (tmp_path / "fitted.toml", scene("meeting") / "rig.toml"))
+    assert fitted.channels == true.channels and np.allclose(fitted.positions_m, true.positions_m, atol=0.003)

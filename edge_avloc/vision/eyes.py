@@ -18,7 +18,8 @@ from edge_avloc.vision.stereo import LEFT, RIGHT, Stereo
 
 HEIGHTS_M = (0.12, 0.30)  # any other "face" is a poster, a doll or a pattern
 SAME_FACE_M = 0.11  # across the line of sight
-HEAD_M = 0.18
+SHOULDER_M = 0.28  # a face that peers over a shoulder is easily given the shoulder's depth
+SAME_DEPTH = 0.12  # as a share of the depth
 MAX_FACES = MAX_PEOPLE + 2
 CANDIDATES_PER_WINDOW = 3
 HINTS_PER_WINDOW = 2
@@ -115,7 +116,7 @@ class Eyes:
                 self.monitor.check_stereo(view, guess)
             return
         found = self._detect(view, position, CLOSE_UP_PX, self.detector.sure[int(position[0] > FARTHEST_M)])
-        if found is not None and not _covered(found, faces) and not is_flat(view, found):
+        if found is not None and not _covered(found, faces, SHOULDER_M) and not is_flat(view, found):
             face = Face(view, found)
             if face.follow(view, found):
                 face.lips = None
@@ -151,11 +152,11 @@ def _confirm(view: View, face: Face, t: float) -> None:
     face.appearance = appearance.describe(view, face.position) if face.confirmations % 2 else None
 
 
-def _covered(point: np.ndarray, faces: list[Face]) -> bool:
-    """Whether one of `faces` is on the line of sight to `point`, or has its head there."""
-    x, y, z = here = point.tolist()
-    return any(
-        math.hypot(y / x - fy / fx, z / x - fz / fx) * max(x, fx) < SAME_FACE_M
-        or math.dist(here, (fx, fy, fz)) < HEAD_M
-        for fx, fy, fz in (face.position.tolist() for face in faces)
-    )
+def _covered(point: np.ndarray, faces: list[Face], beside_m: float = SAME_FACE_M) -> bool:
+    """Whether one of `faces` is on the line of sight to `point`, or at its depth and within `beside_m` of it."""
+    x, y, z = point.tolist()
+    for fx, fy, fz in (face.position.tolist() for face in faces):
+        across_m = math.hypot(y / x - fy / fx, z / x - fz / fx) * max(x, fx)
+        if across_m < (beside_m if abs(x - fx) < SAME_DEPTH * fx else SAME_FACE_M):
+            return True
+    return False
