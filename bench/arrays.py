@@ -52,8 +52,8 @@ def dpd_music(spectra, talkers):
     dominance = values[..., -1] / (values[..., -2] + 1e-20)
     rows, columns = np.nonzero(dominance > np.percentile(dominance, 75))
     ahead_s = np.column_stack([np.cos(np.radians(GRID_DEG)), np.sin(np.radians(GRID_DEG))]) @ rooms.RESPEAKER[:, :2].T
-    steering = np.exp(2j * np.pi * (bins * rooms.RATE / FRAME)[:, None, None] * ahead_s / 343) / 2
-    in_signal = np.abs(np.einsum("kdm,km->kd", steering[rows], vectors[rows, columns, :, -1].conj())) ** 2
+    response = np.exp(2j * np.pi * (bins * rooms.RATE / FRAME)[:, None, None] * ahead_s / 343) / 2
+    in_signal = np.abs(np.einsum("kdm,km->kd", response[rows], vectors[rows, columns, :, -1].conj())) ** 2
     spectrum = 1 / (1.001 - in_signal)
     power = (spectrum / spectrum.max(axis=1, keepdims=True)).sum(axis=0)
     peaks = np.flatnonzero(power == ndimage.maximum_filter(power, 11, mode="wrap"))

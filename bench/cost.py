@@ -15,7 +15,6 @@ import numpy as np
 
 from bench.material import BASELINE, PRODUCT, SCRATCH, SHARED, composed, exam_module, print_table
 from bench.scoring import HELD_OUT_SEEDS, replay
-from edge_avloc.capture.window import Frame
 from edge_avloc.demo import Scene, write_recording
 from edge_avloc.fusion.tracker import Tracker
 from edge_avloc.hearing.correlogram import Correlogram
@@ -24,6 +23,7 @@ from edge_avloc.messages import WINDOW_S
 from edge_avloc.vision.eyes import Eyes
 from edge_avloc.vision.face import Face
 from edge_avloc.vision.search import Search
+from edge_avloc.windows.window import Frame
 
 SCENES = ("meeting", "crossing", "crowd", "panning", "arriving", "empty")
 STAGES = {

@@ -20,7 +20,7 @@ from bench.material import exam_module
 from edge_avloc.capture.recording import Recording
 from edge_avloc.commands import calibrate_microphones, doctor
 from edge_avloc.errors import InputError
-from edge_avloc.hearing.steering import placed
+from edge_avloc.monitors.steered_response import placed
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.rig.settings import load_rig
 
@@ -77,8 +77,8 @@ def cost(scenes, _):
     for scene in (scene for scene in scenes if (scene / "video.avi").exists()):
         source = Recording(scene)
         pipeline = Pipeline(source.rig)
-        timed(pipeline.ears.monitor, "update")
-        timed(pipeline.wiring, "update")
+        timed(pipeline.microphones.channels, "update")
+        timed(pipeline.microphones.wiring, "update")
         timed(pipeline.eyes.monitor, "is_usable")
         timed(pipeline.eyes.monitor, "check_stereo")
         windows += sum(1 for window in source if pipeline.step(window))

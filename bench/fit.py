@@ -20,11 +20,12 @@ from sklearn.neural_network import MLPClassifier
 
 from bench import rooms
 from bench.material import SCRATCH, composed, exam_module
-from edge_avloc import learned, models
+from edge_avloc import learned
 from edge_avloc.capture.recording import Recording
 from edge_avloc.fusion.speaking import CUES, LIP_CUES
-from edge_avloc.geometry import angles_deg
 from edge_avloc.pipeline import Pipeline
+from edge_avloc.rig.geometry import angles_deg
+from edge_avloc.runtime import models
 
 SEEDS = dict.fromkeys((1, 2, 3), ()) | dict.fromkeys((4, 5, 6, 7, 8), ("noisy", "overlap", "crowd"))  # () is all
 ROOMS = 360
@@ -63,7 +64,7 @@ def examples(gate, folder):
             i = whose.get(id(estimate), -1)
             speakers.append([*track.voice.history.inputs, speaking[k, i], emphasis * weight(around[:, i])])
         if gate == "voicing" and not pipeline.robot.is_audible(window.end_t):
-            inputs = pipeline.ears.speech.detector.history.inputs
+            inputs = pipeline.ears.gate.detector.history.inputs
             speech.append([*inputs, speaking[max(k - 2, 0)].any(), weight(around.any(axis=1))])
     return [np.array(rows, np.float32) for rows in (speakers, speech)]
 

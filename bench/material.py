@@ -1,5 +1,6 @@
 """The test material beside the checkout: real data, the scene composer, the scorer and the baseline."""
 
+import fcntl
 import importlib
 import os
 import subprocess
@@ -8,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parent.parent.parent / "shared"
-SCRATCH = Path(tempfile.gettempdir()) / "edge-avloc-bench"
+SCRATCH = Path(tempfile.gettempdir()) / f"edge-avloc-bench-{os.getuid()}"
 PRODUCT = f"{sys.executable} -m edge_avloc replay {{recording}} --jsonl {{output}}"
 BASELINE = f"{sys.executable} {SHARED}/eval/glue.py {{recording}} {{output}}"
 
@@ -23,13 +24,26 @@ def exam_module(name):
     return importlib.import_module(name)
 
 
-def composed(folder, seed, only=()):
-    """The exam's recordings for a seed, all or `only` some, kept in `folder` for next time."""
-    scenes = folder / f"s{seed}"
-    if not all(any(scenes.glob(f"{name}/truth.jsonl")) for name in only or ["triangle-*"]):  # those come last
-        command = [sys.executable, SHARED / "eval/compose.py", scenes, "--seed", str(seed)]
-        subprocess.run([*command, "--only", *only] if only else command, check=True, stdout=subprocess.DEVNULL)
-    return scenes
+def made(script, names=(), *, seed=None, head=None, scratch=SCRATCH):
+    """The folder that the exam's `script` (compose, rough, films or sounds) fills: with all its recordings, or with
+    those `names`. They are kept for next time, so copy one before changing it."""
+    options = {key: str(value) for key, value in {"head": head, "seed": seed}.items() if value is not None}
+    folder = scratch / "-".join([script, *options.values()])
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "finished").open("a+") as finished:
+        fcntl.flock(finished, fcntl.LOCK_EX)
+        finished.seek(0)
+        done = finished.read().split()
+        if "all" not in done and (missing := [name for name in names or ["all"] if name not in done]):
+            words = [f"--{key}={value}" for key, value in options.items()] + ["--only", *missing] * bool(names)
+            command = [sys.executable, SHARED / f"eval/{script}.py", folder, *words]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            print(*missing, file=finished)
+    return folder
+
+
+def composed(scratch, seed, only=()):
+    return made("compose", only, seed=seed, scratch=scratch)
 
 
 def print_table(header, rows):

@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 import tomlkit
 
-from edge_avloc.hearing.steering import placed
+from edge_avloc.monitors.steered_response import placed
 from edge_avloc.rig.acoustics import SOUND_MPS
 from edge_avloc.rig.calibration import load_calibration, opencv_yaml
 from edge_avloc.rig.settings import load_rig

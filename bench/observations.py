@@ -4,9 +4,9 @@ import numpy as np
 
 from edge_avloc.fusion import gem
 from edge_avloc.fusion.directions import Directions
-from edge_avloc.geometry import to_bearings
-from edge_avloc.hearing.correlogram import Itds
+from edge_avloc.observations.heard import Itds
 from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
+from edge_avloc.rig.geometry import to_bearings
 
 EARS = MicrophoneArray(np.array([[0.0, 0.0875, 0.0], [0.0, -0.0875, 0.0]]), on_head=True)
 OUTLIER = -1

@@ -39,9 +39,8 @@ VARIANTS = {
 
 def peak_mb(folder):
     """From the process itself: its resource usage would start from this one's size."""
-    code = (
-        "import atexit, edge_avloc.cli as c; atexit.register(lambda: print(open('/proc/self/status').read())); c.main()"
-    )
+    code = "import atexit, edge_avloc.commands.cli as c;"
+    code += "atexit.register(lambda: print(open('/proc/self/status').read())); c.main()"
     status = subprocess.run([sys.executable, "-c", code, "replay", folder], capture_output=True, text=True).stdout
     return round(int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
 

@@ -17,8 +17,8 @@ from scipy.stats import norm
 from bench.observations import bearings_of, positions_of, seat
 from edge_avloc.fusion import kalman, weights
 from edge_avloc.fusion.track import SEEN_COAST_S, SEEN_NOISE, START_SPREAD
-from edge_avloc.geometry import bearing_per_metre, fill_axes
 from edge_avloc.messages import WINDOW_S
+from edge_avloc.rig.geometry import bearing_per_metre, fill_axes
 
 ADDED_DEG = (0, 1, 2, 5, 10, 20)
 TALKERS, WINDOWS = 150, 60

@@ -1,3 +1,3 @@
-from edge_avloc.cli import main
+from edge_avloc.commands.cli import main
 
 main()

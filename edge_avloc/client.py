@@ -11,7 +11,7 @@ import msgspec
 import zmq
 
 from edge_avloc.errors import InputError
-from edge_avloc.messages import CONTROL_ENDPOINT, PUBLISH_ENDPOINT, WINDOW_S, BasePose, Control, HeadPose, Snapshot
+from edge_avloc.messages import CONTROL_ENDPOINT, PUBLISH_ENDPOINT, WINDOW_S, BasePose, Control, NeckPose, Snapshot
 
 HISTORY_S = 60.0
 FRESH_S = 2 * WINDOW_S
@@ -85,7 +85,8 @@ class Client:
 
     def report_pose(self, yaw_deg: float, pitch_deg: float = 0.0, *, t: float | None = None) -> bool:
         """The neck's measured pose, now or at `t`. Returns False, and drops it, if the service is not there."""
-        return self._send(Control(head=HeadPose(*_finite(yaw_deg, pitch_deg))), t)
+        yaw_deg, pitch_deg = _finite(yaw_deg, pitch_deg)
+        return self._send(Control(head=NeckPose(yaw_deg, pitch_deg)), t)
 
     def report_base(self, x_m: float, y_m: float, yaw_deg: float, *, t: float | None = None) -> bool:
         """The base's pose from odometry; otherwise like `report_pose`."""

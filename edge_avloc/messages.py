@@ -24,6 +24,22 @@ class HeadPose(Struct, frozen=True, forbid_unknown_fields=True):
     pitch_deg: Degrees = 0.0
 
 
+class NeckPose(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A `HeadPose` as the robot reports it, perhaps with roll (positive to its right) and the lenses' place."""
+
+    yaw_deg: Degrees
+    pitch_deg: Degrees = 0.0
+    roll_deg: Degrees = 0.0
+    position_m: tuple[Metres, Metres, Metres] | None = None  # on the base
+
+
+class Bearing(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a sound board hears something, in the head frame, and whether it takes that for speech."""
+
+    azimuth_deg: Degrees
+    speech: bool = True
+
+
 class BasePose(Struct, frozen=True, forbid_unknown_fields=True):
     """The base on the floor, from odometry."""
 
@@ -36,9 +52,10 @@ class Control(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     """What the robot says of itself. Without `t`, it holds from its arrival."""
 
     t: float | None = None
-    head: HeadPose | None = None
+    head: NeckPose | None = None
     base: BasePose | None = None
     robot_speaking: bool | None = None
+    bearing: Bearing | None = None
 
 
 class Person(Struct, frozen=True):
@@ -56,6 +73,7 @@ class Person(Struct, frozen=True):
     first_t: float
     last_seen_t: float | None
     last_spoke_t: float | None
+    facing: bool | None = None  # whether their face is turned to the robot; null unless they are seen
 
 
 class Health(Struct, frozen=True):

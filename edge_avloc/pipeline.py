@@ -3,23 +3,25 @@
 import secrets
 import time
 
-from edge_avloc import models
-from edge_avloc.capture.window import Frame, Window
 from edge_avloc.fusion import report
 from edge_avloc.fusion.attention import choose_speaker
-from edge_avloc.fusion.inspection import inspect
-from edge_avloc.fusion.robot import Robot
 from edge_avloc.fusion.speaking import SpeakingModel
 from edge_avloc.fusion.track import Track
 from edge_avloc.fusion.tracker import Tracker
-from edge_avloc.fusion.wiring import WiringMonitor
 from edge_avloc.hearing.ears import LAG_S, Ears
-from edge_avloc.internals import Internals
+from edge_avloc.inspection.gather import inspect
+from edge_avloc.inspection.internals import Internals
 from edge_avloc.messages import MAX_PEOPLE, WINDOW_S, Health, SensorState, Snapshot
+from edge_avloc.monitors.microphones import MicrophoneMonitor
+from edge_avloc.observations.heard import Heard
+from edge_avloc.observations.seen import Seen
 from edge_avloc.rig.calibration import Size, load_calibration
 from edge_avloc.rig.settings import Rig
+from edge_avloc.robot.state import Robot
+from edge_avloc.runtime import models
+from edge_avloc.runtime.warm_up import load_kernels
 from edge_avloc.vision.eyes import Eyes
-from edge_avloc.warm_up import load_kernels
+from edge_avloc.windows.window import Frame, Window
 
 SIGHT_LASTS_S = 0.3  # without a new frame, as from a slow camera
 
@@ -39,8 +41,10 @@ class Pipeline:
         if self.eyes and picture_size:
             self.eyes.fit_to(picture_size)
         self.ears = Ears(rig.microphones, speech) if rig.microphones else None
-        self.tracker = Tracker(SpeakingModel(self.ears.speech.detector.name) if self.ears else None)
-        self.wiring = WiringMonitor(self.ears.array) if self.eyes and self.ears else None
+        self.tracker = Tracker(SpeakingModel(self.ears.gate.detector.name) if self.ears else None)
+        self.microphones = MicrophoneMonitor(rig.microphones, bool(rig.camera)) if rig.microphones else None
+        self.seen: Seen | None = None  # in the last step
+        self.heard: Heard | None = None
         self.robot = Robot()
         self._run_id, self._seq = secrets.token_hex(4), -1
         self._speaker: Track | None = None
@@ -59,12 +63,12 @@ class Pipeline:
         seeing = self._look(frame, end_t)
 
         audible, pose = robot.is_audible(end_t), robot.pose(heard_t)
-        heard = self.ears.listen(window.sound, audible) if self.ears and window.sound else None
+        self.heard = heard = self._listen(window, audible)
         tracker.fuse(heard, pose, robot.turn_rate(tracker.t), audible, end_t)
-        if self.wiring:
-            self.wiring.update(heard, tracker.tracks, pose, audible)
+        if self.microphones:
+            self.microphones.compare(heard, self.seen, audible)
         pose = robot.pose(end_t)
-        tracker.age(WINDOW_S, pose, self.eyes.stereo if self.eyes and seeing else None)
+        tracker.age(WINDOW_S, pose, self.eyes.sees if self.eyes and seeing else None)
 
         listed, health = [track for track in tracker.tracks if track.is_listed], self._health(window)
         if len(listed) > MAX_PEOPLE:
@@ -89,7 +93,7 @@ class Pipeline:
     def internals(self) -> Internals:
         """The last step's observations and their assignments."""
         frame_t, pose = self._frame.t if self._frame else None, self.robot.pose(self.tracker.t)
-        return inspect(self.tracker.clustering, self.eyes, self.ears, pose, frame_t, self.faults)
+        return inspect(self.tracker.clustering, self.eyes, self.ears, self.heard, pose, frame_t, self.faults)
 
     @property
     def faults(self) -> dict[str, str]:
@@ -99,17 +103,23 @@ class Pipeline:
     def _look(self, frame: Frame | None, end_t: float) -> bool:
         """Whether the camera is giving usable pictures."""
         eyes, tracker = self.eyes, self.tracker
+        self.seen = None
         if eyes and frame:
             pose = self.robot.pose(frame.t)
-            faces = eyes.look(frame, tracker.expected_faces(pose), tracker.hints(pose, self._seq))
-            self._frame = None if faces is None else frame
-            if faces is not None:
-                tracker.see(faces, pose, eyes.fit_to(frame.size), eyes.detector.confirmations)
+            self.seen = eyes.look(frame, tracker.expectations(pose, self._seq))
+            self._frame = frame if self.seen else None
+            if self.seen:
+                tracker.see(self.seen, pose)
                 return True
         if self._frame and end_t - self._frame.t < SIGHT_LASTS_S:
             return True
         tracker.lose_sight()
         return False
+
+    def _listen(self, window: Window, robot_audible: bool) -> Heard | None:
+        if not (self.ears and self.microphones and window.sound):
+            return None
+        return self.ears.listen(window.sound, window.missed_sound, self.microphones.check(window.sound), robot_audible)
 
     @property
     def _camera_faults(self) -> dict[str, str]:
@@ -117,7 +127,7 @@ class Pipeline:
 
     @property
     def _microphone_faults(self) -> dict[str, str]:
-        return (self.ears.monitor.faults if self.ears else {}) | (self.wiring.faults if self.wiring else {})
+        return self.microphones.faults if self.microphones else {}
 
     def _health(self, window: Window) -> Health:
         warnings = list(window.warnings)
@@ -130,7 +140,7 @@ class Pipeline:
             camera=state(self.eyes, window.camera_lost, self._camera_faults),
             microphones=state(self.ears, window.microphones_lost, self._microphone_faults),
             face_detector=self.eyes.detector.name if self.eyes else None,
-            speech_detector=self.ears.speech.detector.name if self.ears else None,
+            speech_detector=self.ears.gate.detector.name if self.ears else None,
             overruns=window.overruns,
             warnings=warnings,
         )

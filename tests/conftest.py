@@ -1,12 +1,13 @@
 """Fixtures for every test: the test material, composed scenes, and the command line."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
+from bench.material import made
 from tests.support import SHARED, need
+
+SEED = 21  # nothing is fitted to it
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,14 +23,18 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def scene(shared, tmp_path_factory):
+def scene(shared):
     """scene("meeting") is the folder of that composed recording. Tests share it, so copy before changing it."""
-    folder = tmp_path_factory.mktemp("scenes")
+    return lambda *names: made("compose", names, seed=SEED) / names[0]
 
-    def compose(*names):
-        if missing := [name for name in names if not (folder / name).exists()]:
-            command = [sys.executable, shared / "eval/compose.py", folder, "--seed", "21", "--only", *missing]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return folder / names[0]
 
-    return compose
+@pytest.fixture(scope="session")
+def rough(shared):
+    """Likewise for a rough scene: rough("sweeping", "single-ring")."""
+    return lambda name, head="stereo-ring": made("rough", [name], seed=SEED, head=head) / name
+
+
+@pytest.fixture(scope="session")
+def film(shared):
+    """Likewise for a film: film("kitchen", "single-one")."""
+    return lambda name, head="single-ring": made("films", [name], head=head) / name

@@ -13,11 +13,11 @@ import pytest
 
 from bench.live_head import free_endpoints
 from edge_avloc import Client, Person, Snapshot
-from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
-from edge_avloc.messages import BasePose, HeadPose, Health
+from edge_avloc.messages import BasePose, HeadPose, Health, NeckPose
 from edge_avloc.service.control import ControlSocket
 from edge_avloc.service.publisher import Publisher
+from edge_avloc.windows.window import Window
 from tests.support import ROOT, assert_refused, edge_avloc
 
 
@@ -104,7 +104,7 @@ def test_a_restart_brings_no_stale_control_message_or_old_id(network):
     with Client(**network) as head:
         with serving(network) as received:
             until(lambda: head.report_pose(np.float32(1), 2))
-            assert until(received)[0].head == HeadPose(1, 2)
+            assert until(received)[0].head == NeckPose(1, 2)
             until(lambda: head.get(20).t > 30)
         until(lambda: not head.report_pose(99))
         with serving(network, "second") as received:
@@ -154,7 +154,7 @@ def test_listen(network):
 def test_example_turns_the_neck_and_reports_it(network):
     with serving(network) as received, running(ROOT / "examples/turn_to_speaker.py", *network.values()) as example:
         assert "at +15 degrees" in example.stdout.readline()
-        until(lambda: received() and received()[-1].head == HeadPose(15, 3))
+        until(lambda: received() and received()[-1].head == NeckPose(15, 3))
 
 
 def test_example_labels_a_late_transcript(network):

@@ -11,8 +11,8 @@ import cv2
 
 from edge_avloc.capture.camera import LiveCamera, Shot, frame_bytes
 from edge_avloc.capture.device import DeviceError
-from edge_avloc.capture.window import MAX_PICTURE_SIZE
 from edge_avloc.rig.settings import DEVICE_FORMATS, Camera
+from edge_avloc.windows.window import MAX_PICTURE_SIZE
 
 VIDIOC_REQBUFS = 0xC0145608
 NO_BUFFERS = struct.pack("5I", 0, 1, 1, 0, 0)  # count 0, for video capture, memory-mapped

@@ -10,9 +10,9 @@ import cv2
 import msgspec
 import soundfile
 
-from edge_avloc.capture.window import MAX_PICTURE_SIZE, RATES_HZ, Frame, Sound, samples_per_window
 from edge_avloc.errors import InputError
 from edge_avloc.messages import MAX_CONTROL_BYTES, Control
+from edge_avloc.windows.window import MAX_PICTURE_SIZE, RATES_HZ, Frame, Sound, samples_per_window
 
 Warn = Callable[[str], None]
 MAX_FRAME_GAP_S = 3600.0

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from edge_avloc.capture.device import STUCK_S, Device, DeviceError
 from edge_avloc.capture.microphones import LiveMicrophones
 from edge_avloc.capture.stereo import LiveStereo
-from edge_avloc.capture.window import Window
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.rig.settings import Rig
+from edge_avloc.windows.window import Window
 
 OPENING_S = 0.8  # the longest that the first window waits for a device
 CLOSING_S = 0.7

@@ -11,8 +11,8 @@ import numpy as np
 from edge_avloc.capture.device import LOST_S, STUCK_S, Device, DeviceError
 from edge_avloc.capture.sound_cards import busy, choose_input, list_inputs, port_audio
 from edge_avloc.capture.sound_ring import SoundRing
-from edge_avloc.capture.window import Sound
 from edge_avloc.rig.settings import Microphones
+from edge_avloc.windows.window import Sound
 
 log = logging.getLogger(__name__)
 PATIENCE_S = 0.1  # how long after its end a window waits for sound

@@ -12,10 +12,10 @@ import numpy as np
 import tomlkit
 
 from edge_avloc.capture.avi import AviFile
-from edge_avloc.capture.window import Frame, Sound, Window
 from edge_avloc.errors import InputError, read_bytes
 from edge_avloc.messages import WINDOW_S, Control
 from edge_avloc.rig.settings import Rig
+from edge_avloc.windows.window import Frame, Sound, Window
 
 JPEG_QUALITY = 95
 MAX_WAV_BYTES = 4_290_000_000

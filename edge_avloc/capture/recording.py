@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from edge_avloc.capture.files import AudioFile, VideoFile, read_events
-from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.rig.settings import load_rig
+from edge_avloc.windows.window import Window
 
 Item = TypeVar("Item")
 EPSILON_S = 1e-6

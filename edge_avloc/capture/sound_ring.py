@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from edge_avloc.capture.window import samples_per_window
+from edge_avloc.windows.window import samples_per_window
 
 BLOCK_S = 0.04  # a third of a window: a new stream moves the windows' ends by half of this at most
 BLOCKS = 25

@@ -7,10 +7,10 @@ from edge_avloc.capture.camera import RING_S, LiveCamera, Shot
 from edge_avloc.capture.camera_command import CommandCamera
 from edge_avloc.capture.camera_v4l2 import V4l2Camera
 from edge_avloc.capture.device import LOST_S, DeviceError
-from edge_avloc.capture.window import Frame
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import Size, load_calibration
 from edge_avloc.rig.settings import Camera, Rig
+from edge_avloc.windows.window import Frame
 
 DEFAULT_SIZE = (640, 480)
 Exposure = tuple[Shot, ...]  # one side by side, or left and right

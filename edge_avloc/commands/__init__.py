@@ -1,1 +1,1 @@
-"""One module for each command. Its `main` takes the options that `edge_avloc.cli` parses."""
+"""One module for each command. Its `main` takes the options that `edge_avloc.commands.cli` parses."""

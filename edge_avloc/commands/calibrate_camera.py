@@ -10,24 +10,24 @@ from rich.console import Console
 from rich.live import Live
 from rich.progress import track
 
-from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.rig.calibration import Size, opencv_yaml
 from edge_avloc.rig.settings import load_rig
 from edge_avloc.service.signals import until_stopped
 from edge_avloc.service.tap import live_windows
-from edge_avloc.setup.chessboard import Board, View
+from edge_avloc.setup.chessboard import Board, BoardView
 from edge_avloc.setup.coverage import Coverage
 from edge_avloc.setup.output import require_new_file
 from edge_avloc.setup.picture_pairs import PicturePairs
-from edge_avloc.setup.stereo_fit import Fit, fit_cameras
+from edge_avloc.setup.stereo_fit import CameraFit, fit_cameras
+from edge_avloc.windows.window import Window
 
 CAMERA_PATIENCE_S = 4.0
 WELL_COVERED = 0.5
 
 
-def main(images: Path | None, board: str, square_mm: float, out: Path, rig_path: Path | None) -> None:
+def main(images: Path | None, board: str, square_mm: float, out: Path, rig_path: Path | None, single: bool) -> None:
     chessboard = Board.parse(board, square_mm)
     require_new_file(out)
     views, size = _from_folder(chessboard, images) if images else _live(chessboard, rig_path)
@@ -38,9 +38,9 @@ def main(images: Path | None, board: str, square_mm: float, out: Path, rig_path:
     print(f"Wrote {out}. Name it as `calibration` under [camera] in the rig.")
 
 
-def _from_folder(board: Board, folder: Path) -> tuple[list[View], Size]:
+def _from_folder(board: Board, folder: Path) -> tuple[list[BoardView], Size]:
     pairs, console = PicturePairs(folder), Console(stderr=True)
-    views: list[View] = []
+    views: list[BoardView] = []
     unseen: list[str] = []
     for name, pictures in track(
         pairs, "Finding the board", console=console, transient=True, disable=not console.is_terminal
@@ -64,7 +64,7 @@ def _from_folder(board: Board, folder: Path) -> tuple[list[View], Size]:
     return views, pairs.size
 
 
-def _live(board: Board, rig_path: Path | None) -> tuple[list[View], Size]:
+def _live(board: Board, rig_path: Path | None) -> tuple[list[BoardView], Size]:
     rig = msgspec.structs.replace(load_rig(rig_path), microphones=None)
     if not rig.camera:
         raise InputError(f"{rig.path} has no [camera]. Add it, or calibrate from pictures with --images.")
@@ -96,7 +96,7 @@ def _pictures(windows: Iterable[Window]) -> Iterator[list[np.ndarray]]:
             raise InputError(window.camera_lost or "The camera's pictures are corrupt. Check its cable.")
 
 
-def _report(fit: Fit, size: Size) -> str:
+def _report(fit: CameraFit, size: Size) -> str:
     cameras = fit.calibration
     lines = [f"Dropped {view.name}: it disagrees with the other views." for view in fit.dropped]
     lines += [

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from edge_avloc.capture.recording import Recording
-from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
-from edge_avloc.hearing.steering import placed
 from edge_avloc.messages import WINDOW_S
+from edge_avloc.monitors.steered_response import placed
 from edge_avloc.rig.rewrite import with_microphones
 from edge_avloc.rig.settings import Rig, load_rig
 from edge_avloc.service.tap import live_windows
-from edge_avloc.setup.microphone_fit import Fit, fit_microphones
+from edge_avloc.setup.microphone_fit import MicrophoneFit, fit_microphones
 from edge_avloc.setup.output import require_new_file
 from edge_avloc.setup.progress import with_progress
+from edge_avloc.windows.window import Window
 
 LIVE_S = 20.0
 PATIENCE_S = 4.0  # for a device to deliver
@@ -57,7 +57,7 @@ def _live(rig: Rig) -> Iterator[Window]:
             yield tapped.window
 
 
-def _report(fit: Fit, old_channels: list[int], channels: list[int], spacing_m: float) -> str:
+def _report(fit: MicrophoneFit, old_channels: list[int], channels: list[int], spacing_m: float) -> str:
     turn_deg, scale = fit.layout.turn_deg, fit.layout.scale
     lines = []
     if channels != old_channels:

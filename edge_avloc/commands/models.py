@@ -1,6 +1,6 @@
 """`edge-avloc models`: download the models ahead of time."""
 
-from edge_avloc import models
+from edge_avloc.runtime import models
 
 
 def main() -> int:

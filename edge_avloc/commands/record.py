@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edge_avloc.capture.recorder import Recorder
 from edge_avloc.errors import InputError
-from edge_avloc.messages import WINDOW_S, Control
+from edge_avloc.messages import WINDOW_S, Control, NeckPose
 from edge_avloc.rig.settings import load_rig
 from edge_avloc.service.signals import until_stopped
 from edge_avloc.service.tap import Tapped, live_windows
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 FIRST_DATA_S = 4.0
 
 
-def main(folder: Path, rig_path: Path | None, seconds: float | None) -> None:
+def main(folder: Path, rig_path: Path | None, seconds: float | None, last_s: float | None) -> None:
     if seconds is not None and not seconds > 0:
         raise InputError(f"Cannot record for {seconds:g} s. Give --seconds a number above 0.")
     rig = load_rig(rig_path)
@@ -48,7 +48,8 @@ def _record(windows: Iterator[Tapped], recorder: Recorder, seconds: float) -> No
         if not written:
             log.info(f"Recording from {'the service' if snapshot else 'the devices'}; Ctrl-C stops.")
             if snapshot and (snapshot.head or snapshot.robot_speaking):  # said before the recording began
-                recorder.write_event(Control(head=snapshot.head, robot_speaking=snapshot.robot_speaking), WINDOW_S)
+                head = NeckPose(snapshot.head.yaw_deg, snapshot.head.pitch_deg) if snapshot.head else None
+                recorder.write_event(Control(head=head, robot_speaking=snapshot.robot_speaking), WINDOW_S)
         written += 1
         for cause in causes:
             if cause not in lost:

@@ -7,13 +7,13 @@ import cv2
 import msgspec
 import soundfile
 
-from edge_avloc.capture.window import Frame, Sound, Window, samples_per_window
 from edge_avloc.demo.camera import StereoCamera
 from edge_avloc.demo.microphones import Microphones
 from edge_avloc.demo.scene import Scene
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.rig.calibration import opencv_yaml
 from edge_avloc.rig.settings import Rig, load_rig
+from edge_avloc.windows.window import Frame, Sound, Window, samples_per_window
 
 FRAME_S = 0.04
 JPEG_QUALITY = 85

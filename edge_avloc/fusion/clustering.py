@@ -7,12 +7,11 @@ import numpy as np
 from edge_avloc.fusion import gem
 from edge_avloc.fusion.speaking import Evidence
 from edge_avloc.fusion.track import Track
-from edge_avloc.geometry import Pose, bearing_per_metre, fill_axes, to_bearings
-from edge_avloc.hearing.correlogram import MAX_CELLS, Itds
-from edge_avloc.jit import kernel
+from edge_avloc.observations.heard import MAX_CELLS, Itds
+from edge_avloc.observations.seen import MAX_FACES, MAX_POINTS
 from edge_avloc.rig.acoustics import MicrophoneArray
-from edge_avloc.vision.eyes import MAX_FACES
-from edge_avloc.vision.face import MAX_POINTS
+from edge_avloc.rig.geometry import Pose, bearing_per_metre, fill_axes, to_bearings
+from edge_avloc.runtime.jit import kernel
 
 MAX_SPEAKERS = MAX_FACES + 8
 UNSEEN_REACH = math.radians(2.0)  # sound alone may pull someone only so far in a window, or they steal a neighbour's

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_avloc.hearing.correlogram import Itds
-from edge_avloc.jit import kernel
+from edge_avloc.observations.heard import Itds
 from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
+from edge_avloc.runtime.jit import kernel
 
 VOICE_RANGE_M = 1.7  # assumed for someone who was never seen
 # Rings of directions, by the array's dimensions: elevation, and a factor for positions that were measured short.

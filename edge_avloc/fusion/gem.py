@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_avloc.geometry import bearing_per_metre, fill_axes, wrap
-from edge_avloc.hearing.correlogram import Itds
-from edge_avloc.jit import kernel
+from edge_avloc.observations.heard import Itds
 from edge_avloc.rig.acoustics import fill_itds
+from edge_avloc.rig.geometry import bearing_per_metre, fill_axes, wrap
+from edge_avloc.runtime.jit import kernel
 
 ITERATIONS = 4  # enough from a prediction
 SPREAD_M = (0.008, 0.10)  # from the error of a well-matched point to the size of a head

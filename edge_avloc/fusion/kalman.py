@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from edge_avloc.jit import kernel
+from edge_avloc.runtime.jit import kernel
 
 INNOVATION, VARIANCE = 3, 4
 

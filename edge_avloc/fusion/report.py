@@ -3,9 +3,9 @@
 import numpy as np
 
 from edge_avloc.fusion.track import Track
-from edge_avloc.geometry import Pose, angles_deg
 from edge_avloc.messages import HeadPose, Person
 from edge_avloc.rig.acoustics import MicrophoneArray
+from edge_avloc.rig.geometry import Pose, angles_deg
 
 # Errors that last from frame to frame, which the filter cannot know of.
 CENTRE_BIAS_M = 0.007  # where on a face its centre is

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_avloc.hearing.speech import SpeechGate
 from edge_avloc.learned import History, Network
 from edge_avloc.messages import WINDOW_S
+from edge_avloc.observations.heard import Speech
 
 CUES = 17
 LIP_CUES = (7, 8)  # where their own and their rivals' lips stand among the cues
@@ -64,7 +64,7 @@ class SpeakingModel:
         evidence: list[Evidence],
         cells: float,
         likeness: np.ndarray,
-        gate: SpeechGate,
+        gate: Speech,
         setting: Setting,
         t: float,
     ) -> None:

@@ -8,7 +8,7 @@ from edge_avloc.fusion import kalman
 from edge_avloc.fusion.directions import VOICE_RANGE_M
 from edge_avloc.fusion.speaking import Voice
 from edge_avloc.fusion.weights import StreamWeight
-from edge_avloc.vision.face import Face
+from edge_avloc.observations.seen import Sighting
 
 SEEN_NOISE = np.array([0.05, 0.05, 0.01])  # m²/s³ of acceleration: people keep their height
 UNSEEN_NOISE = np.array([0.05, 0.05, 0.002])
@@ -27,7 +27,7 @@ UNCONFIRMED_S = 1.5
 class Track:
     def __init__(self, position: np.ndarray, t: float) -> None:
         self.id: int | None = None  # given once confirmed
-        self.face: Face | None = None
+        self.face: Sighting | None = None
         self.voice = Voice()
         self.weight = StreamWeight()
         self.itd_offset_s: np.ndarray | float = 0.0

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,15 +11,12 @@ from edge_avloc.fusion.clustering import MAX_SPEAKERS, Clustering
 from edge_avloc.fusion.directions import Directions
 from edge_avloc.fusion.speaking import Setting, SpeakingModel
 from edge_avloc.fusion.track import Track
-from edge_avloc.geometry import Pose
-from edge_avloc.hearing.correlogram import Itds
-from edge_avloc.hearing.ears import Heard
+from edge_avloc.observations.heard import Heard, Itds
+from edge_avloc.observations.seen import Expectation, Seen, Sighting
 from edge_avloc.rig.acoustics import MicrophoneArray
-from edge_avloc.vision.face import Face
-from edge_avloc.vision.stereo import Stereo
+from edge_avloc.rig.geometry import Pose
 
 MAX_TRACKS = 48
-MATCH_PX, DISPARITY_PX = 0.2, 0.12  # the noise of one matched point
 POSE_TIMING_S = 0.03  # how far the neck's clock and the sensors' may disagree
 MAX_BLUR_RAD = 0.04  # a head that turns faster smears the sound too much to locate it
 VOICE_CONFIRMED = 0.7  # the probability of speech that makes a sound a person
@@ -41,45 +39,44 @@ class Tracker:
             track.advance(max(t - self.t, 0.0))
         self.t, self._points = max(t, self.t), np.empty((0, 3))
 
-    def expected_faces(self, pose: Pose) -> dict[Face, np.ndarray]:
-        return {track.face: pose.to_head(track.position) for track in self.tracks if track.face}
-
-    def hints(self, pose: Pose, turn: int) -> list[np.ndarray]:
-        """Where people who are missing should be. Each comes first in turn."""
-        places = [pose.to_head(t.position) for t in self.tracks if t.is_listed and t.has_range and not t.face]
-        return places[turn % len(places) :] + places[: turn % len(places)] if places else []
+    def expectations(self, pose: Pose, turn: int) -> list[Expectation]:
+        """Those who are in sight, then those who are missing, each of whom comes first in `turn`."""
+        in_sight = [Expectation(pose.to_head(t.position), t.face.key) for t in self.tracks if t.face]
+        missing = [
+            Expectation(pose.to_head(t.position)) for t in self.tracks if t.is_listed and t.has_range and not t.face
+        ]
+        first = turn % max(len(missing), 1)
+        return in_sight + missing[first:] + missing[:first]
 
     def lose_sight(self) -> None:
         for track in self.tracks:
             track.face = None
 
-    def see(self, faces: list[Face], pose: Pose, stereo: Stereo, confirmations: int) -> None:
-        """A new person needs so many `confirmations` by the detector."""
+    def see(self, seen: Seen, pose: Pose) -> None:
+        unclaimed = {face.key: face for face in seen.faces}
         for track in self.tracks:
-            track.face = track.face if track.face in faces else None
-        self._adopt([face for face in faces if all(face is not track.face for track in self.tracks)], pose)
+            track.face = track.face and unclaimed.pop(track.face.key, None)
+        self._adopt(list(unclaimed.values()), pose)
         for track in self.tracks:
             if face := track.face:
-                track.last_seen_t, track.last_seen_at = self.t, pose.to_world(face.position)
-                if face.confirmed_t >= self.t:
-                    identity.remember_look(track, face)
-                if track.id is None and face.confirmations >= confirmations:
+                track.last_seen_t, track.last_seen_at = self.t, pose.to_world(face.position_m)
+                identity.remember_look(track, face)
+                if track.id is None and face.is_sure:
                     track.id = next(self._ids)
-        if faces:
-            self._points = pose.to_world(np.concatenate([face.centres for face in faces]))
-            noise_px = np.array([MATCH_PX, MATCH_PX, DISPARITY_PX / stereo.baseline_m])
-            self._point_noise = (noise_px / stereo.eyes[0].focal_px) ** 2
+        if seen.faces:
+            self._points = pose.to_world(np.concatenate([face.points_m for face in seen.faces]))
+            self._point_noise = seen.point_noise
 
-    def _adopt(self, faces: list[Face], pose: Pose) -> None:
+    def _adopt(self, faces: list[Sighting], pose: Pose) -> None:
         """Gives each new face to the likeliest person who has none, or to a new one."""
         missing = [track for track in self.tracks if not track.face and (track.id or track.has_range)]
         scores = {(t, f): identity.score_face(t, f, pose, self.t, self._directions) for t in missing for f in faces}
-        owners: dict[Face, Track] = {}
+        owners: dict[Sighting, Track] = {}
         for (track, face), score in sorted(scores.items(), key=lambda item: -item[1]):
             if score > 0 and face not in owners and track not in owners.values():
                 owners[face] = track
         for face in faces:
-            position = pose.to_world(face.position)
+            position = pose.to_world(face.position_m)
             if face in owners:
                 owners[face].reappear(position, self.t)
             else:
@@ -89,7 +86,8 @@ class Tracker:
 
     def fuse(self, heard: Heard | None, pose: Pose, turn_rate: float, robot_audible: bool, end_t: float) -> None:
         """Clusters the window's points and ITDs, decides who speaks, and updates every filter."""
-        if heard and heard.array is not self.clustering.array:
+        heard = heard if heard and heard.array else None
+        if heard and heard.array and heard.array is not self.clustering.array:
             self.clustering, self._directions = Clustering(heard.array), Directions(heard.array)
             for track in self.tracks:
                 track.itd_offset_s = 0.0
@@ -103,7 +101,7 @@ class Tracker:
         clustering.fit(self._candidates(pose))
         if heard and directions:
             self._add_new_talker(directions, pose)
-            setting = Setting(robot_audible, turn_rate, all_round=heard.array.dimensions > 1)
+            setting = Setting(robot_audible, turn_rate, all_round=clustering.array.dimensions > 1)
             self._decide_who_speaks(heard, directions, setting, end_t)
         for track in self.tracks:
             if not heard or track not in clustering.tracks:
@@ -170,10 +168,10 @@ class Tracker:
             else:
                 voice.id = next(self._ids)
 
-    def age(self, dt_s: float, pose: Pose, stereo: Stereo | None) -> None:
-        """`stereo` is None while the camera gives nothing usable."""
+    def age(self, dt_s: float, pose: Pose, sees: Callable[[np.ndarray], bool] | None) -> None:
+        """`sees` tells whether a point of the head frame is in view. It is None while the camera is blind."""
         for track in self.tracks:
-            in_view = (bool(track.face) or stereo.sees(pose.to_head(track.position), 0.1)) if stereo else None
+            in_view = (bool(track.face) or sees(pose.to_head(track.position))) if sees else None
             track.age(self.t, dt_s, in_view)
         self.tracks = [track for track in self.tracks if not track.is_forgotten(self.t)]
         if len(self.tracks) > MAX_TRACKS:

@@ -9,14 +9,14 @@ and the noise floor, and its cross-spectra have rank one (the poster's test, her
 """
 
 import math
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from edge_avloc.hearing.resampler import RATE_HZ, SAMPLES
-from edge_avloc.jit import kernel
+from edge_avloc.observations.heard import MAX_CELLS, Itds
 from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
+from edge_avloc.runtime.jit import kernel
 
 FRAME, HOP = 512, 192  # samples: 32 and 12 ms
 CELL_BINS = 2
@@ -27,21 +27,6 @@ MIN_DIRECT = 0.3  # of a cell's energy
 NOISE_MARGIN = 2.0  # the floor follows the minimum, which lies below the mean
 PHASE_NOISE = 0.35  # radians
 GEOMETRY_ERROR = 0.025  # of the longest ITD
-MAX_CELLS = (FRAME // 2 // CELL_BINS) * (SAMPLES // HOP)
-
-
-class Itds(NamedTuple):
-    """A row for each cell that was kept."""
-
-    seconds: np.ndarray  # (cells, pairs)
-    period_s: np.ndarray
-    variance_s2: np.ndarray
-    reliability: np.ndarray  # 0 to 1
-    band: np.ndarray
-
-    @classmethod
-    def zeros(cls, cells: int, pairs: int) -> "Itds":
-        return cls(np.zeros((cells, pairs)), np.ones(cells), np.ones(cells), np.ones(cells), np.zeros(cells, np.intp))
 
 
 class Correlogram:
@@ -61,14 +46,14 @@ class Correlogram:
         self._itds = Itds.zeros(MAX_CELLS, len(self._pairs))
 
     def __call__(self, samples: np.ndarray) -> Itds:
-        """The ITDs of (microphones, SAMPLES). They are overwritten by the next call."""
+        """The ITDs of (microphones, SAMPLES)."""
         self._samples[:, :-SAMPLES] = self._samples[:, SAMPLES:]
         self._samples[:, -SAMPLES:] = samples
         frames = self._frames * self._taper
         spectra = cv2.dft(frames.reshape(-1, FRAME), flags=cv2.DFT_ROWS).reshape(frames.shape)
         state = self._first_bins, self._stretch, self._geometry_s2, self._echo, self._noise
         count = _correlate(spectra, self._pairs, *state, *self._itds)
-        return Itds(*(column[:count] for column in self._itds))
+        return Itds(*(column[:count].copy() for column in self._itds))
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_avloc.hearing.correlogram import Itds
+from edge_avloc.observations.heard import Itds
 
 KEPT = 0.97  # a window: the loudspeaker may be on the body while the head turns
 ALIKE = 0.5  # the cosine of the phase difference within which a cell is the robot's

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from edge_avloc.capture.window import samples_per_window
+from edge_avloc.windows.window import samples_per_window
 
 RATE_HZ = 16000
 SAMPLES = samples_per_window(RATE_HZ)

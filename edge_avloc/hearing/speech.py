@@ -7,24 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from edge_avloc.hearing.resampler import RATE_HZ
-from edge_avloc.inference import open_session
 from edge_avloc.learned import History, Network
+from edge_avloc.observations.heard import Speech
+from edge_avloc.runtime.inference import open_session
 
 OPENS, CLOSES = 0.5, 0.3
 
 
 class SpeechGate:
-    """`is_open` has hysteresis; `highest` and `latest` are probabilities within the last window."""
-
     def __init__(self, model: Path | None) -> None:
         self.detector = Silero(model) if model else Voicing()
-        self.is_open = False
-        self.highest = self.latest = 0.0
+        self._is_open = False
 
-    def update(self, samples: np.ndarray) -> None:
+    def __call__(self, samples: np.ndarray) -> Speech:
         probabilities = self.detector(samples)
-        self.highest, self.latest = max(probabilities), probabilities[-1]
-        self.is_open = self.highest > (CLOSES if self.is_open else OPENS)
+        self._is_open = max(probabilities) > (CLOSES if self._is_open else OPENS)
+        return Speech(self._is_open, max(probabilities), probabilities[-1])
 
 
 class Silero:

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from edge_avloc.jit import kernel
+from edge_avloc.runtime.jit import kernel
 
 SOUND_MPS = 343.0
 FLAT_SHARE = 0.1  # an array this much thinner than it is long has no such dimension

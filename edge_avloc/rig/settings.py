@@ -30,7 +30,10 @@ def as_list(names: str | list[str] | None) -> list[str]:
 
 
 class Camera(Struct, frozen=True):
-    calibration: OneOrTwo
+    kind: Literal["stereo", "single", "depth"] = "stereo"
+    calibration: OneOrTwo | None = None
+    fov_deg: Annotated[float, Meta(ge=10, le=170)] | None = None  # across the picture, instead of a calibration
+    rotation_deg: Literal[0, 90, 180, 270] = 0  # how far clockwise the pictures must be turned to be upright
     device: OneOrTwo | None = None  # default: /dev/video0, unless there is a command
     command: OneOrTwo | None = None
     size: tuple[Annotated[int, Meta(ge=64, le=4096)], Annotated[int, Meta(ge=64, le=2160)]] | None = None
@@ -39,6 +42,10 @@ class Camera(Struct, frozen=True):
     baseline_m: Annotated[float, Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
+        if self.kind == "stereo" and not self.calibration:
+            raise ValueError('A stereo camera needs a `calibration`. Add calibration = "stereo.yml", or set `kind`')
+        if bool(self.calibration) == bool(self.fov_deg):
+            raise ValueError("Give either a `calibration` or `fov_deg`, the angle across the picture")
         if self.device and self.command:
             raise ValueError("There is both a `device` and a `command`. Remove one")
         if len(set(self.sources)) < len(self.sources):
@@ -68,12 +75,13 @@ class Microphones(Struct, frozen=True):
     mounting: Literal["head", "open"] = "open"
     device: Name | None = None
     rate_hz: Annotated[int, Meta(ge=8000, le=192000)] | None = None  # default: the device's own
-    channel_count: Annotated[int, Meta(ge=2, le=64)] | None = None  # likewise
+    channel_count: Annotated[int, Meta(ge=1, le=64)] | None = None  # likewise
+    playback_channel: Annotated[int, Meta(ge=0)] | None = None  # carries what the loudspeaker was sent
 
     def __post_init__(self) -> None:
         count = len(self.positions_m)
-        if not 2 <= count <= MAX_MICROPHONES:
-            raise ValueError(f"Give 2 to {MAX_MICROPHONES} positions_m, not {count}")
+        if not 1 <= count <= MAX_MICROPHONES:
+            raise ValueError(f"Give 1 to {MAX_MICROPHONES} positions_m, not {count}")
         if not self.channels:
             self.channels.extend(range(count))
         if len(self.channels) != count or len(set(self.channels)) != count:
@@ -84,8 +92,16 @@ class Microphones(Struct, frozen=True):
             if not SPACING_M[0] <= math.dist(*pair) <= SPACING_M[1]:
                 raise ValueError(f"Two microphones are {math.dist(*pair):g} m apart. Give positions_m in metres")
 
+    @property
+    def on_head(self) -> bool:
+        return self.mounting == "head"
 
-class Network(Struct, frozen=True):
+
+class History(Struct, frozen=True):
+    keep_s: Annotated[float, Meta(ge=0, le=600)] = 0.0
+
+
+class Endpoints(Struct, frozen=True):
     publish: str = PUBLISH_ENDPOINT
     control: str = CONTROL_ENDPOINT
     tap: bool | str = True  # on in its usual place, off, or ipc://PATH
@@ -107,17 +123,26 @@ class Rig(Struct, frozen=True):
     path: Path
     camera: Camera | None = None
     microphones: Microphones | None = None
-    network: Network = Network()
+    network: Endpoints = Endpoints()
+    history: History = History()
 
     @property
     def calibration_paths(self) -> list[Path]:
         return [self.path.parent / name for name in as_list(self.camera.calibration if self.camera else None)]
 
 
-TABLES: dict[str, type[Struct]] = {"camera": Camera, "microphones": Microphones, "network": Network}
+TABLES: dict[str, type[Struct]] = {
+    "camera": Camera,
+    "microphones": Microphones,
+    "network": Endpoints,
+    "history": History,
+}
 EXAMPLES = {
     "camera": "[camera] on a line of its own, above its keys",
     "camera.calibration": 'calibration = "stereo.yml", or a list of two files',
+    "camera.kind": 'kind = "stereo", "single" or "depth"',
+    "camera.fov_deg": "fov_deg = 70, in degrees across the picture",
+    "camera.rotation_deg": "rotation_deg = 0, 90, 180 or 270",
     "camera.device": 'device = "/dev/video0", or a list of left and right',
     "camera.command": 'command = "PROGRAM ARGUMENTS", or a list of left and right',
     "camera.size": "size = [640, 480], for one camera's picture, up to [4096, 2160]",
@@ -131,6 +156,9 @@ EXAMPLES = {
     "microphones.device": 'device = "USB Audio", with part of a name that `edge-avloc init` lists',
     "microphones.rate_hz": "rate_hz = 48000",
     "microphones.channel_count": "channel_count = 6",
+    "microphones.playback_channel": "playback_channel = 5",
+    "history": "[history] on a line of its own, above its keys",
+    "history.keep_s": "keep_s = 60, up to 600",
     "network": "[network] on a line of its own, above its keys",
     "network.publish": f'publish = "{PUBLISH_ENDPOINT}"',
     "network.control": f'control = "{CONTROL_ENDPOINT}"',

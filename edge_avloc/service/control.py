@@ -9,9 +9,9 @@ from contextlib import suppress
 import msgspec
 import zmq
 
-from edge_avloc.capture.window import Window
 from edge_avloc.messages import MAX_CONTROL_BYTES, Control
 from edge_avloc.service.sockets import bind
+from edge_avloc.windows.window import Window
 
 SPEAKING_LAPSE_S = 30.0
 OLDEST_S, FURTHEST_AHEAD_S = 10.0, 2.0  # a `t` further from now is on another clock

@@ -15,13 +15,13 @@ import numpy as np
 import zmq
 
 from edge_avloc.capture.live import LiveSource
-from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
-from edge_avloc.internals import Internals
+from edge_avloc.inspection.internals import Internals
 from edge_avloc.messages import Snapshot
-from edge_avloc.rig.settings import Network, Rig
+from edge_avloc.rig.settings import Endpoints, Rig
 from edge_avloc.service.control import ControlSocket
 from edge_avloc.service.sockets import bind, is_listening
+from edge_avloc.windows.window import Window
 
 if TYPE_CHECKING:
     from edge_avloc.pipeline import Pipeline
@@ -137,7 +137,7 @@ def _private_folder() -> Path:
     return Path(tempfile.gettempdir()) / f"edge-avloc-{os.getuid()}"
 
 
-def _paths(network: Network) -> list[Path]:
+def _paths(network: Endpoints) -> list[Path]:
     """Where the tap may be. It is named after the published endpoint, so that two heads can share a computer."""
     if isinstance(network.tap, str):
         return [Path(network.tap.removeprefix("ipc://"))]
@@ -153,7 +153,7 @@ def _is_trusted(path: Path) -> bool:
     return status.st_uid == os.getuid() and status.st_mode == stat.S_IFDIR | 0o700
 
 
-def _serving_path(network: Network) -> Path:
+def _serving_path(network: Endpoints) -> Path:
     paths = _paths(network)
     if isinstance(network.tap, str) or (SERVICE_FOLDER.is_dir() and SERVICE_FOLDER.stat().st_uid == os.getuid()):
         return paths[-1]

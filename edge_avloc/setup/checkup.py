@@ -9,10 +9,9 @@ import cv2
 
 from edge_avloc.capture.live import device_errors
 from edge_avloc.capture.recording import Recording
-from edge_avloc.capture.window import Frame, Window
 from edge_avloc.errors import InputError
-from edge_avloc.fusion.wiring import MESSAGES as WIRING_FAULTS
 from edge_avloc.messages import WINDOW_S, Health
+from edge_avloc.monitors.wiring import MESSAGES as WIRING_FAULTS
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.rig.settings import Rig
 from edge_avloc.service.tap import find_tap, live_windows
@@ -21,6 +20,7 @@ from edge_avloc.setup.file_checks import check_models, check_respeaker_file, wit
 from edge_avloc.setup.findings import Findings
 from edge_avloc.setup.progress import with_progress
 from edge_avloc.vision.eyes import Eyes
+from edge_avloc.windows.window import Frame, Window
 
 SHORTEST_S, LONGEST_S = 6.0, 20.0  # live
 SETTLING_S = 1.0  # a camera's exposure, after it opens
@@ -97,7 +97,7 @@ class Checkup:
     @property
     def awaits_speech(self) -> bool:
         """Whether someone in view could still settle how the microphones are wired."""
-        wiring = self._pipeline.wiring
+        wiring = self._pipeline.microphones and self._pipeline.microphones.wiring
         return bool(wiring and self._seen_windows and not wiring.is_proved and not wiring.faults)
 
     def step(self, window: Window) -> None:
@@ -142,7 +142,7 @@ class Checkup:
             self._rejected.look(left, stereo.eyes[0].focal_px)
 
     def conclude(self) -> None:
-        problems, wiring = self._findings.problems, self._pipeline.wiring
+        problems, wiring = self._findings.problems, self._pipeline.microphones and self._pipeline.microphones.wiring
         check_models(self._rig, self._findings)
         for code, message in self._faults.items():
             is_lost, windows = code.endswith("_lost"), self._windows_with[code]

@@ -14,7 +14,7 @@ REFINE_UNTIL = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 30, 0.01)
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class BoardView:
     name: str
     corners_px: np.ndarray  # camera, corner, xy
 
@@ -42,14 +42,14 @@ class Board:
         grid = [(column, row, 0) for row in range(self.rows) for column in range(self.columns)]
         return (np.array(grid) * self.square_m).astype(np.float32)
 
-    def view(self, name: str, pictures: list[np.ndarray]) -> View | None:
+    def view(self, name: str, pictures: list[np.ndarray]) -> BoardView | None:
         """None unless both grey pictures show the whole board."""
         if (first := self._find(pictures[0])) is None or (second := self._find(pictures[1])) is None:
             return None
         # The detector may start from any corner. Both cameras see the board the same way up.
         turns = [np.rot90(second, turn) for turn in range(0, 4, 1 if self.rows == self.columns else 2)]
         second = max(turns, key=lambda grid: np.sum((first - first.mean((0, 1))) * grid))
-        return View(name, np.stack([first, second]).reshape(2, -1, 2))
+        return BoardView(name, np.stack([first, second]).reshape(2, -1, 2))
 
     def _find(self, grey: np.ndarray) -> np.ndarray | None:
         scale = min(1.0, SEARCH_WIDTH_PX / grey.shape[1])

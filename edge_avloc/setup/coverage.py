@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from edge_avloc.rig.calibration import Size
-from edge_avloc.setup.chessboard import Board, View
+from edge_avloc.setup.chessboard import Board, BoardView
 from edge_avloc.setup.stereo_fit import MAX_VIEWS, guessed_matrix
 
 ENOUGH_VIEWS = 15
@@ -30,15 +30,15 @@ class Coverage:
 
     def _start(self, size: Size) -> None:
         self.size = size
-        self.views: list[View] = []
-        self._previous: View | None = None
+        self.views: list[BoardView] = []
+        self._previous: BoardView | None = None
         self.wanted = [*(MOVE.format(zone) for row in ZONES for zone in row), *map(TILT.format, NEAR_EDGES)]
 
     @property
     def complete(self) -> bool:
         return len(self.views) >= ENOUGH_VIEWS and not self.wanted
 
-    def offer(self, view: View | None, size: Size) -> None:
+    def offer(self, view: BoardView | None, size: Size) -> None:
         """Keeps a view that is held still and adds something, and updates `advice`."""
         if size != self.size:  # the first picture, or a camera that came back in another mode
             self._start(size)
@@ -57,7 +57,7 @@ class Coverage:
         )
         self.advice = f"Views: {len(self.views)}. Places and tilts to go: {len(self.wanted)}. {wish}{state}"
 
-    def _grants(self, view: View) -> set[str]:
+    def _grants(self, view: BoardView) -> set[str]:
         cells = np.digitize(view.corners_px.reshape(-1, 2) / self.size, ZONE_EDGES)
         matrix = guessed_matrix(self.size, 0.8)
         turn = cv2.solvePnP(self._board.corners_m, view.corners_px[0], matrix, np.zeros(5))[1]
@@ -65,7 +65,7 @@ class Coverage:
         edges = [edge for edge, axis in NEAR_EDGES.items() if np.sign(normal[2]) * normal @ axis > TILTED]
         return {MOVE.format(ZONES[row][column]) for column, row in cells} | set(map(TILT.format, edges))
 
-    def _distance(self, one: View, other: View) -> float:
+    def _distance(self, one: BoardView, other: BoardView) -> float:
         """The detector may count the corners from either end."""
         orders = (other.corners_px, other.corners_px[:, ::-1])
         return min(np.linalg.norm(one.corners_px - order, axis=2).mean() for order in orders) / self.size[0]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from edge_avloc import models
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import load_calibration
 from edge_avloc.rig.settings import Rig, load_rig
+from edge_avloc.runtime import models
 from edge_avloc.setup.findings import Findings
 
 # USB arrays whose channel 0 is a beamformer's, in any firmware. The ReSpeaker HATs have other names, and no such one.

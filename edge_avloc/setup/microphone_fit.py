@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_avloc import models
-from edge_avloc.capture.window import Window
 from edge_avloc.errors import InputError
-from edge_avloc.fusion.wiring import GOOD_FIT, Faces, LipReader
-from edge_avloc.hearing.ears import LAG_S, Ears
-from edge_avloc.hearing.steering import Order, Steering, placed, rewirings
+from edge_avloc.hearing.ears import Ears
 from edge_avloc.messages import WINDOW_S
+from edge_avloc.monitors.microphones import MicrophoneMonitor
+from edge_avloc.monitors.steered_response import Order, SteeredResponse, placed, rewirings
+from edge_avloc.monitors.wiring import GOOD_FIT, Faces, LipReader
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.rig.settings import Microphones, Rig
+from edge_avloc.runtime import models
 from edge_avloc.setup.file_checks import without
+from edge_avloc.windows.window import Window
 
 SCALES = np.geomspace(0.5, 2.0, 15)
 MAX_MOMENTS = 400  # 48 s of speech; more adds only time
@@ -46,7 +47,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Fit:
+class MicrophoneFit:
     layout: Layout
     heard_s: float  # of speech with someone in view
     explained_s: float  # of that, what comes from a face
@@ -54,14 +55,18 @@ class Fit:
     span_deg: tuple[float, float]
 
 
-def fit_microphones(rig: Rig, microphones: Microphones, windows: Iterable[Window]) -> Fit:
+def fit_microphones(rig: Rig, microphones: Microphones, windows: Iterable[Window]) -> MicrophoneFit:
     """Raises InputError if the windows cannot tell."""
     ears = Ears(microphones, *models.find(models.SPEECH))
-    positions_m, steering = ears.array.positions_m, Steering(ears.array, 1.3 * SCALES[-1])
-    moments = _watch(Pipeline(without(rig, "microphones")), ears, steering, windows)
+    if not ears.array:
+        raise InputError("The rig has one microphone, so there is no layout to fit.")
+    positions_m, response = ears.array.positions_m, SteeredResponse(ears.array, 1.3 * SCALES[-1])
+    moments = _watch(
+        Pipeline(without(rig, "microphones")), ears, MicrophoneMonitor(microphones, False), response, windows
+    )
     if len(moments) < MIN_MOMENTS:
         raise _cannot_tell(f"It has only {len(moments) * WINDOW_S:.1f} s of speech with a face in view.")
-    search = Search(steering, moments, positions_m)
+    search = LayoutSearch(response, moments, positions_m)
     layout, lead = search.best()
     azimuths_deg, before = search.explained(layout), search.explained(search.own)
     if len(azimuths_deg) < max(MIN_MOMENTS, 0.25 * len(moments)):
@@ -74,38 +79,40 @@ def fit_microphones(rig: Rig, microphones: Microphones, windows: Iterable[Window
     if not SCALES[0] < layout.scale < SCALES[-1]:
         raise InputError("The microphones' spacing is wrong by a factor of 2 or more. Measure `positions_m` again.")
     heard_s, explained_s, before_s = (len(some) * WINDOW_S for some in (moments, azimuths_deg, before))
-    return Fit(layout, heard_s, explained_s, before_s, (right_deg, left_deg))
+    return MicrophoneFit(layout, heard_s, explained_s, before_s, (right_deg, left_deg))
 
 
 def _cannot_tell(cause: str) -> InputError:
     return InputError(f"The recording cannot tell where the microphones are. {cause} {AGAIN}")
 
 
-def _watch(sight: Pipeline, ears: Ears, steering: Steering, windows: Iterable[Window]) -> list[Moment]:
+def _watch(
+    sight: Pipeline, ears: Ears, monitor: MicrophoneMonitor, response: SteeredResponse, windows: Iterable[Window]
+) -> list[Moment]:
     """`sight` is deaf, so that the wrong microphones cannot pull at the faces."""
     moments, read_lips, faulty_s = [], LipReader(), 0.0
     for window in windows:
         sight.step(window)
-        faces = read_lips(sight.tracker.tracks, sight.robot.pose(window.end_t - LAG_S))
+        faces = read_lips(sight.seen)
         audible = sight.robot.is_audible(window.end_t)
-        heard = ears.listen(window.sound, audible) if window.sound else None
-        faults = [message for code, message in (sight.faults | ears.monitor.faults).items() if code not in PASSING]
+        heard = ears.listen(window.sound, [], monitor.check(window.sound), audible) if window.sound else None
+        faults = [message for code, message in (sight.faults | monitor.faults).items() if code not in PASSING]
         faulty_s = faulty_s + WINDOW_S if faults else 0.0
         if faulty_s > PATIENCE_S:
             raise InputError(f"{faults[0]} Then calibrate the microphones again.")
         usable = heard and heard.speech.is_open and not audible and not faults
-        if heard and faces and usable and (curves := steering.curves(heard.itds)) is not None:
+        if heard and faces and usable and (curves := response.curves(heard.itds)) is not None:
             moments.append(Moment(curves, faces))
         if len(moments) == MAX_MOMENTS:
             break
     return moments
 
 
-class Search:
+class LayoutSearch:
     """A coarse grid over every turn and spacing, for each order of the channels, and then a fine one."""
 
-    def __init__(self, steering: Steering, moments: list[Moment], positions_m: np.ndarray) -> None:
-        self._steering, self._moments, self._positions_m = steering, moments, positions_m
+    def __init__(self, response: SteeredResponse, moments: list[Moment], positions_m: np.ndarray) -> None:
+        self._response, self._moments, self._positions_m = response, moments, positions_m
         self._radius_m = np.linalg.norm(positions_m - positions_m.mean(axis=0), axis=1).max()
         self.own = Layout(tuple(range(len(positions_m))))
 
@@ -127,7 +134,7 @@ class Search:
         lead = score - self._refine(max(rivals, key=tried.__getitem__), step_deg / 4)[1]
         # What the recording does not clearly call for stays as the user measured it.
         order, turn_deg, scale = best.order, best.turn_deg, best.scale
-        if self._steering.array.on_head and abs(np.log(scale)) < HEAD_MODEL_ERROR:
+        if self._response.array.on_head and abs(np.log(scale)) < HEAD_MODEL_ERROR:
             return self._plainest(order, turn_deg, 1.0), lead
         return self._plainest(order, turn_deg, scale), lead
 
@@ -140,7 +147,7 @@ class Search:
         """The azimuth of each moment's face, where the layout puts the voice on one."""
         layouts_m, azimuths_deg = self._place([layout]), []
         for curves, faces in self._moments:
-            fits = self._steering.fits(curves, faces.positions_m, layouts_m)[:, 0]
+            fits = self._response.fits(curves, faces.positions_m, layouts_m)[:, 0]
             x, y, _ = faces.positions_m[fits.argmax()]
             azimuths_deg += [float(np.degrees(np.arctan2(y, x)))] if fits.max() > GOOD_FIT else []
         return azimuths_deg
@@ -153,7 +160,7 @@ class Search:
             if len(talkers_m := faces.positions_m[faces.talking | (len(faces.talking) == 1)]) == 1
         ]
         guesses = [
-            Layout(self._steering.likeliest_order(lone, placed(self._positions_m, turn_deg)), turn_deg)
+            Layout(self._response.likeliest_order(lone, placed(self._positions_m, turn_deg)), turn_deg)
             for turn_deg in (0.0, -15.0, 15.0, 30.0)
         ]
         scores = self._scores([self.own, *guesses])
@@ -174,7 +181,7 @@ class Search:
             return {}
         layouts_m, totals = self._place(layouts), -TURN_COST * np.abs([layout.turn_deg for layout in layouts])
         for curves, faces in self._moments:
-            claims = np.exp(SHARPNESS * (self._steering.fits(curves, faces.positions_m, layouts_m) - 1))
+            claims = np.exp(SHARPNESS * (self._response.fits(curves, faces.positions_m, layouts_m) - 1))
             totals += np.log(UNSEEN_ODDS + np.where(faces.talking, LIPS_ODDS, 1.0) @ claims)
         return dict(zip(layouts, totals.tolist()))
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge_avloc.capture.window import MAX_PICTURE_SIZE
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import Size
+from edge_avloc.windows.window import MAX_PICTURE_SIZE
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp")
 MIN_PICTURE_PX = 64

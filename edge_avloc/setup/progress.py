@@ -5,8 +5,8 @@ from collections.abc import Generator, Iterable
 from rich.console import Console
 from rich.progress import track
 
-from edge_avloc.capture.window import Window
 from edge_avloc.messages import WINDOW_S
+from edge_avloc.windows.window import Window
 
 
 def with_progress(windows: Iterable[Window], title: str, seconds: float) -> Generator[Window, None, None]:

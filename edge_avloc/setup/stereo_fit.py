@@ -9,7 +9,7 @@ import numpy as np
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import Calibration, Lens, Size
 from edge_avloc.rig.calibration.storage import METRES, check_geometry
-from edge_avloc.setup.chessboard import Board, View
+from edge_avloc.setup.chessboard import Board, BoardView
 
 MIN_VIEWS = 5
 MAX_VIEWS = 30  # the fit's time grows with the cube of their number, and more add little
@@ -23,12 +23,12 @@ RETAKE = "Take the pictures again, with a flat board held still at many tilts"
 
 
 @dataclass(frozen=True)
-class Fit:
+class CameraFit:
     calibration: Calibration
-    views: list[View]
+    views: list[BoardView]
     errors_px: np.ndarray  # RMS of each view
     normals: np.ndarray  # of the board in each view
-    dropped: tuple[View, ...] = ()  # for disagreeing with the rest
+    dropped: tuple[BoardView, ...] = ()  # for disagreeing with the rest
 
     @property
     def rms_px(self) -> float:
@@ -44,7 +44,7 @@ class Fit:
         return float(np.degrees(np.arccos(min(1, np.abs(self.normals @ self.normals.T).min()))))
 
 
-def fit_cameras(board: Board, views: list[View], size: Size) -> Fit:
+def fit_cameras(board: Board, views: list[BoardView], size: Size) -> CameraFit:
     if len(views) < MIN_VIEWS:
         raise InputError(
             f"Both cameras see the {board} board in only {len(views)} views, and {MIN_VIEWS} are needed. "
@@ -65,7 +65,7 @@ def fit_cameras(board: Board, views: list[View], size: Size) -> Fit:
     return replace(fit, dropped=tuple(view for view in views if view not in fit.views))
 
 
-def _judge(fit: Fit, size: Size) -> None:
+def _judge(fit: CameraFit, size: Size) -> None:
     limit_px = max(1.0, size[0] / 1280)
     if not fit.rms_px <= limit_px:
         raise InputError(
@@ -88,7 +88,7 @@ def _judge(fit: Fit, size: Size) -> None:
         raise InputError(f"The calibration {error}.") from None
 
 
-def _best_model(board: Board, views: list[View], size: Size) -> Fit:
+def _best_model(board: Board, views: list[BoardView], size: Size) -> CameraFit:
     """Of the lens models that fit about as well as the best, the first that holds over the whole picture."""
     fits = [_pinhole(board, views, size, flags) for flags in (0, cv2.CALIB_FIX_K3)]
     with contextlib.suppress(cv2.error):  # it gives up on views that do not suit it
@@ -115,7 +115,7 @@ def guessed_matrix(size: Size, focal_widths: float) -> np.ndarray:
     return np.array([[focal_px, 0, size[0] / 2], [0, focal_px, size[1] / 2], [0, 0, 1]])
 
 
-def _pinhole(board: Board, views: list[View], size: Size, flags: int) -> Fit:
+def _pinhole(board: Board, views: list[BoardView], size: Size, flags: int) -> CameraFit:
     flags |= (
         cv2.CALIB_USE_INTRINSIC_GUESS
     )  # OpenCV's own first guess ignores distortion, and goes astray on wide lenses
@@ -135,7 +135,7 @@ def _pinhole(board: Board, views: list[View], size: Size, flags: int) -> Fit:
     return _measured(calibration, board, views, list(zip(turns, shifts)))
 
 
-def _fisheye(board: Board, views: list[View], size: Size) -> Fit:
+def _fisheye(board: Board, views: list[BoardView], size: Size) -> CameraFit:
     fisheye = cv2.fisheye
     flags = fisheye.CALIB_USE_INTRINSIC_GUESS | fisheye.CALIB_RECOMPUTE_EXTRINSIC | fisheye.CALIB_FIX_SKEW
     flags |= fisheye.CALIB_FIX_K3 | fisheye.CALIB_FIX_K4
@@ -149,11 +149,13 @@ def _fisheye(board: Board, views: list[View], size: Size) -> Fit:
     return _measured(Calibration(*lenses, rotation, translation.ravel(), size), board, views, list(zip(turns, shifts)))
 
 
-def _measured(cameras: Calibration, board: Board, views: list[View], poses: list[tuple[np.ndarray, np.ndarray]]) -> Fit:
+def _measured(
+    cameras: Calibration, board: Board, views: list[BoardView], poses: list[tuple[np.ndarray, np.ndarray]]
+) -> CameraFit:
     errors_px, normals = [], []
     for view, (turn, shift) in zip(views, poses):
         axes = cv2.Rodrigues(turn)[0]
         misses = cameras.project(board.corners_m @ axes.T + shift.ravel()) - view.corners_px
         errors_px.append(np.sqrt(np.mean(np.sum(misses**2, axis=2))))
         normals.append(axes[:, 2])
-    return Fit(cameras, views, np.array(errors_px), np.array(normals))
+    return CameraFit(cameras, views, np.array(errors_px), np.array(normals))

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from edge_avloc.capture.window import Frame, Window
-from edge_avloc.internals import Internals, Point
+from edge_avloc.inspection.internals import Internals, Point
 from edge_avloc.messages import Snapshot
 from edge_avloc.rig.settings import Rig
 from edge_avloc.viewer.drawing import BACKGROUND, Panel
 from edge_avloc.viewer.histogram import Histogram
 from edge_avloc.viewer.pictures import draw_pictures
 from edge_avloc.viewer.plan import Plan
+from edge_avloc.windows.window import Frame, Window
 
 GAP_PX, PANEL_WIDTH_PX, PICTURE_HEIGHT_PX, CHART_HEIGHT_PX = 8, 628, 472, 344
 

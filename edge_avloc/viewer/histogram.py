@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_avloc.internals import Internals
+from edge_avloc.inspection.internals import Internals
 from edge_avloc.rig.settings import Microphones
 from edge_avloc.viewer.drawing import FAINT, GRID, Panel, colour_of
 

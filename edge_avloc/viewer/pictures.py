@@ -5,10 +5,10 @@ import math
 import cv2
 import numpy as np
 
-from edge_avloc.capture.window import Frame
-from edge_avloc.internals import Point
+from edge_avloc.inspection.internals import Point
 from edge_avloc.messages import Person
 from edge_avloc.viewer.drawing import BACKGROUND, INK, Panel, colour_of
+from edge_avloc.windows.window import Frame
 
 HEAD_MARGIN = 1.35  # from the points' reach to a ring that clears the face
 

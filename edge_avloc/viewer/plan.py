@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge_avloc.internals import Point
+from edge_avloc.inspection.internals import Point
 from edge_avloc.messages import Person, Snapshot
 from edge_avloc.viewer.drawing import BACKGROUND, CIRCLE, FAINT, GRID, INK, Panel, colour_of
 

@@ -8,8 +8,6 @@ from edge_avloc.vision.face import View
 HEAD, CHEST = np.array([0.0, 0.0, 0.02]), np.array([0.0, 0.0, -0.33])
 HEAD_CELLS, CHEST_CELLS = (4, 7), (4, 4)
 CELL_M = 0.03
-EVEN_BRIGHTNESS, EVEN_HUE = 0.14, 0.22  # the differences at which a stranger is as likely
-MONOCHROME = 0.03
 FINE = 3  # samples across a cell
 TO_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0, -2, 2], [-2, 1, 1]]).T  # log BGR to brightness and two hues
 
@@ -20,15 +18,6 @@ def describe(view: View, position: np.ndarray) -> np.ndarray | None:
     if np.isnan(head).mean() > 0.3:
         return None
     return (np.vstack([head, _cells(view, position + CHEST, CHEST_CELLS, 2 * CELL_M)]) - np.nanmean(head)) @ TO_OPPONENT
-
-
-def likeness(first: np.ndarray, second: np.ndarray) -> float:
-    """Log odds that two descriptions are of one person. No one cell decides it: a hand may cover a few."""
-    brightness, *hues = np.nanmean(np.minimum(np.abs(first - second), 0.6), axis=0).tolist()
-    odds = min(max(25 * (EVEN_BRIGHTNESS - brightness), -2.5), 2.0)
-    if np.nanmean(np.abs(second[:, 1:])) > MONOCHROME:
-        odds += min(max(30 * (EVEN_HUE - sum(hues) / 2), -4.0), 3.5)
-    return odds
 
 
 def _cells(view: View, point: np.ndarray, cells: tuple[int, int], cell_m: float) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from edge_avloc.inference import open_session
+from edge_avloc.runtime.inference import open_session
 
 
 class Detector(Protocol):

@@ -1,26 +1,27 @@
 """All of vision, behind one call. The detector starts faces and now and then confirms them; points do the rest."""
 
+import itertools
 import math
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from edge_avloc.capture.window import Frame
-from edge_avloc.messages import MAX_PEOPLE
+from edge_avloc.monitors.pictures import PictureMonitor
+from edge_avloc.observations.seen import MAX_FACES, Expectation, Seen, Sighting
 from edge_avloc.rig.calibration import Calibration, Size
 from edge_avloc.vision import appearance
 from edge_avloc.vision.detectors import Detector, ViolaJones, YuNet
 from edge_avloc.vision.face import PIXEL_M, Face, View, is_flat, measure_depth, moved
-from edge_avloc.vision.pictures import PictureMonitor
+from edge_avloc.vision.optics import LEFT, RIGHT, Optics
 from edge_avloc.vision.search import FARTHEST_M, Search
-from edge_avloc.vision.stereo import LEFT, RIGHT, Stereo
+from edge_avloc.windows.window import Frame
 
 HEIGHTS_M = (0.12, 0.30)  # any other "face" is a poster, a doll or a pattern
 SAME_FACE_M = 0.11  # across the line of sight
 SHOULDER_M = 0.28  # a face that peers over a shoulder is easily given the shoulder's depth
 SAME_DEPTH = 0.12  # as a share of the depth
-MAX_FACES = MAX_PEOPLE + 2
+MATCH_PX, DISPARITY_PX = 0.2, 0.12  # the noise of one matched point
 CANDIDATES_PER_WINDOW = 3
 HINTS_PER_WINDOW = 2
 SURVEY_EVERY_S = 0.3  # at least; the whole picture is decoded only then
@@ -38,23 +39,26 @@ class Eyes:
         self.detector: Detector = YuNet(model) if model else ViolaJones()
         self.detector(np.zeros((480, 192, 3), np.uint8), (0, 30), close_up=False)  # the first call allocates
         self.monitor = PictureMonitor()
-        self.stereo: Stereo | None = None
+        self.stereo: Optics | None = None
         self.faces: list[Face] = []
-        self._survey_t = -math.inf
+        self._survey_t, self._keys = -math.inf, itertools.count()
 
-    def fit_to(self, size: Size) -> Stereo:
+    def fit_to(self, size: Size) -> Optics:
         if not self.stereo or self.stereo.size != size:
-            self.stereo = Stereo(self._calibration.fitted_to(size))
+            self.stereo = Optics(self._calibration.fitted_to(size))
             self._search = Search(self.detector, self.stereo)
         return self.stereo
 
-    def look(self, frame: Frame, expected: dict[Face, np.ndarray], hints: list[np.ndarray]) -> list[Face] | None:
-        """The faces in `frame`: the `expected` ones that are still there, then new ones. None if it is unusable.
+    def sees(self, point_m: np.ndarray) -> bool:
+        """Whether a whole head there would be in view."""
+        return bool(self.stereo and self.stereo.sees(point_m, 0.1))
 
-        `hints` are places where someone may have reappeared. All positions are in the head frame.
-        """
+    def look(self, frame: Frame, expectations: list[Expectation]) -> Seen | None:
+        """The faces in `frame`: the expected ones that are still there, then new ones. None if it is unusable."""
         stereo = self.fit_to(frame.size)
-        hints = [hint for hint in hints if stereo.sees(hint)]
+        known = {face.key: face for face in self.faces}
+        expected = {known[each.key]: each.position_m for each in expectations if each.key in known}
+        hints = [each.position_m for each in expectations if each.key is None and stereo.sees(each.position_m)]
         if hints or self._search.is_busy or self.monitor.faults or frame.t - self._survey_t > SURVEY_EVERY_S:
             faces = self._survey(frame, stereo, expected, hints)
         else:
@@ -62,9 +66,18 @@ class Eyes:
         if faces is None:
             return None
         self.faces = sorted(faces, key=lambda face: face.position @ face.position)[:MAX_FACES]
-        return self.faces
+        noise_px = np.array([MATCH_PX, MATCH_PX, DISPARITY_PX / stereo.baseline_m])
+        sightings = tuple(self._describe(face, frame.t) for face in self.faces)
+        return Seen(frame.t, sightings, (noise_px / stereo.eyes[0].focal_px) ** 2)
 
-    def _glance(self, frame: Frame, stereo: Stereo, expected: dict[Face, np.ndarray]) -> list[Face] | None:
+    def _describe(self, face: Face, t: float) -> Sighting:
+        look, is_sure = (
+            face.appearance if face.confirmed_t >= t else None,
+            face.confirmations >= self.detector.confirmations,
+        )
+        return Sighting(face.key, face.position, face.centres, face.lips, look, is_sure)
+
+    def _glance(self, frame: Frame, stereo: Optics, expected: dict[Face, np.ndarray]) -> list[Face] | None:
         """Only follows the known faces, for which grey is enough, and the rows down to the lowest of them."""
         if not expected:
             return []
@@ -75,7 +88,7 @@ class Eyes:
         return _follow(View(stereo, pictures), expected, frame.t) if pictures else None
 
     def _survey(
-        self, frame: Frame, stereo: Stereo, expected: dict[Face, np.ndarray], hints: list[np.ndarray]
+        self, frame: Frame, stereo: Optics, expected: dict[Face, np.ndarray], hints: list[np.ndarray]
     ) -> list[Face] | None:
         self._survey_t, pictures = frame.t, frame.colour(stereo.shrink)
         view = View(stereo, pictures) if pictures else None
@@ -117,7 +130,7 @@ class Eyes:
             return
         found = self._detect(view, position, CLOSE_UP_PX, self.detector.sure[int(position[0] > FARTHEST_M)])
         if found is not None and not _covered(found, faces, SHOULDER_M) and not is_flat(view, found):
-            face = Face(view, found)
+            face = Face(view, found, next(self._keys))
             if face.follow(view, found):
                 face.lips = None
                 _confirm(view, face, t)

@@ -10,8 +10,9 @@ import math
 import cv2
 import numpy as np
 
+from edge_avloc.observations.seen import MAX_POINTS
 from edge_avloc.vision.matching import interest_points, match
-from edge_avloc.vision.stereo import LEFT, RIGHT, Stereo
+from edge_avloc.vision.optics import LEFT, RIGHT, Optics
 
 FACE_HEIGHT_M = 0.19
 PIXEL_M = 0.006
@@ -20,7 +21,7 @@ MIDDLE = PATCH_PX // 2
 INNER_PX = 20  # half the side of the square that holds the face
 EDGE_M = 0.055  # any nearer to the picture's edge, the points would hold on to the edge
 AROUND_M = np.array([[0, 0.19, 0], [0, -0.19, 0], [0, 0, 0.24]])  # clear of any head
-MAX_POINTS, MIN_POINTS = 40, 6
+MIN_POINTS = 6
 FEATURES = cv2.ellipse(np.zeros((32, 32), np.uint8), (16, 16), (9, 13), 0, 0, 360, (255,), -1)  # brows to chin
 _steps = np.arange(-14, 15) ** 2.0
 SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers the nearer of two equal matches
@@ -29,7 +30,7 @@ SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers th
 class View:
     """One frame, decoded."""
 
-    def __init__(self, stereo: Stereo, pictures: list[np.ndarray]) -> None:
+    def __init__(self, stereo: Optics, pictures: list[np.ndarray]) -> None:
         """Takes the frame's first and second picture. Grey ones serve for following faces, but not for finding them."""
         pictures = [pictures[k] for k in stereo.order]
         self.stereo, self.colour = stereo, pictures[LEFT]
@@ -90,7 +91,8 @@ def _features(patch: np.ndarray, x: int, y: int) -> np.ndarray:
 
 
 class Face:
-    def __init__(self, view: View, position: np.ndarray) -> None:
+    def __init__(self, view: View, position: np.ndarray, key: int) -> None:
+        self.key = key
         self.position = position  # in the head frame, at the last frame
         self.centres = np.empty((0, 3))  # each point's observation of `position`
         self.offsets_px = np.empty((0, 2))  # where on the face those points are

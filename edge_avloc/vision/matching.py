@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from edge_avloc.jit import kernel
+from edge_avloc.runtime.jit import kernel
 
 SIDE = 8  # of the square compared around a point; 64 contiguous floats suit every vector unit
 BEFORE = SIDE // 2  # it spans this many pixels before the point, and one fewer after

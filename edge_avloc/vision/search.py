@@ -13,7 +13,7 @@ import numpy as np
 
 from edge_avloc.vision.detectors import Detector
 from edge_avloc.vision.face import FACE_HEIGHT_M, Face, View
-from edge_avloc.vision.stereo import LEFT, Stereo
+from edge_avloc.vision.optics import LEFT, Optics
 
 FARTHEST_M = 4.0
 FINE_SPAN = 3.5  # the strips find faces up to this many times the smallest; a coarse view finds the nearer ones
@@ -36,7 +36,7 @@ class Strip:
 
 
 class Search:
-    def __init__(self, detector: Detector, stereo: Stereo) -> None:
+    def __init__(self, detector: Detector, stereo: Optics) -> None:
         self._detector, self._stereo, self._eye = detector, stereo, stereo.eyes[LEFT]
         self._cell_px = max(round(self._eye.focal_px * CELL_M / FARTHEST_M), 1)
         width, height = self._eye.size

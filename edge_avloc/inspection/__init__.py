@@ -1,0 +1,1 @@
+"""A look inside the last step, for the viewer and the diagnostics."""

@@ -1,0 +1,60 @@
+"""Copies the last clustering out as `Internals`. None of this runs unless someone asks."""
+
+import numpy as np
+
+from edge_avloc.fusion.clustering import Clustering
+from edge_avloc.hearing.ears import Ears
+from edge_avloc.inspection.internals import Cluster, Internals, Point
+from edge_avloc.observations.heard import Heard
+from edge_avloc.rig.geometry import Pose
+from edge_avloc.vision.eyes import Eyes
+from edge_avloc.vision.face import moved
+
+
+def inspect(
+    clustering: Clustering,
+    eyes: Eyes | None,
+    ears: Ears | None,
+    heard: Heard | None,
+    pose: Pose,
+    frame_t: float | None,
+    faults: dict[str, str],
+) -> Internals:
+    m, itds, array = clustering.mixture, clustering.itds, clustering.array
+    ids = [*(track.id for track in clustering.tracks), None]
+    classes = [*range(len(clustering.tracks)), -1]
+    itd_classes = m.itd_posterior[: len(itds.band), classes].argmax(axis=1)
+    centres_s = np.vstack([clustering.itd_means_s, np.zeros(len(array.pairs))])[itd_classes]
+    period_s = itds.period_s[:, None]
+    spread_s = float(np.sqrt(np.median(itds.variance_s2))) if len(itds.band) else 0.0
+
+    points = []
+    if eyes and eyes.stereo and len(clustering.points):
+        point_classes = m.point_posterior[: len(clustering.points), classes].argmax(axis=1)
+        offsets_px = np.concatenate([face.offsets_px for face in eyes.faces])
+        for centre, offset_px, n in zip(pose.to_head(clustering.points), offsets_px, point_classes):
+            if pixels := eyes.stereo.frame_pixels(moved(centre, offset_px)):
+                points.append(Point(pixels, tuple(centre.tolist()), ids[n]))
+    return Internals(
+        frame_t=frame_t,
+        points=points,
+        pairs=[(ears.wiring.places[i], ears.wiring.places[j]) for i, j in ears.array.pairs]
+        if ears and ears.array
+        else [],
+        longest_itd_s=array.longest_itd_s,
+        itds_s=(itds.seconds - period_s * np.rint((itds.seconds - centres_s) / period_s)).tolist(),
+        itd_reliabilities=itds.reliability.tolist(),
+        itd_owners=[ids[n] for n in itd_classes],
+        clusters=[
+            Cluster(
+                t.id,
+                m.itd_mean[n].tolist(),
+                spread_s * m.itd_scale[n].item() ** 0.5,
+                m.itd_share[n].item(),
+                t.weight.value,
+            )
+            for n, t in enumerate(clustering.tracks)
+        ],
+        speech_probability=heard.speech.highest if heard else 0.0,
+        faults=faults,
+    )

@@ -1,0 +1,1 @@
+"""What watches for faults. It only watches, and hands back warnings and corrections."""

@@ -1,0 +1,65 @@
+"""Whether two pictures agree with the calibration, judged on the whole scene and so not fooled by a poster.
+
+Corners are paired by their looks alone. If the calibration is right, each pair then lies on one rectified row, and
+in front of the cameras.
+"""
+
+import math
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from edge_avloc.vision.optics import Optics
+
+Verdict = Literal["fits", "swapped_cameras", "calibration_mismatch", "different_pictures"]
+
+CORNERS, MIN_PAIRS = 300, 20
+SEARCH_WIDTH_PX = 320
+MAX_ROW_ERROR = 0.0045  # radians: 2 px at a focal length of 440 px, beyond which faces stop matching
+CLEAR_ROW_ERROR = 0.0015  # more than matching alone leaves
+MAX_BEHIND_SHARE = 0.25
+
+
+def judge(stereo: Optics, pictures: list[np.ndarray]) -> Verdict | None:
+    """Takes the left and right grey picture, and a few milliseconds. None if there is too little detail to tell."""
+    left, right, corners = _pair_corners(*map(_levelled, pictures))
+    if len(left) < MIN_PAIRS:
+        return "different_pictures" if corners > 0.8 * CORNERS and len(left) < MIN_PAIRS / 2 else None
+    as_wired, swapped = _row_error(stereo, left, right), _row_error(stereo, right, left)
+    if swapped < MAX_ROW_ERROR and as_wired > max(2 * swapped, CLEAR_ROW_ERROR):
+        return "swapped_cameras"
+    return "fits" if as_wired < MAX_ROW_ERROR else "calibration_mismatch"
+
+
+def _levelled(picture: np.ndarray) -> np.ndarray:
+    return cv2.convertScaleAbs(picture, alpha=110 / (cv2.mean(picture)[0] + 1e-3))
+
+
+def _row_error(stereo: Optics, left: np.ndarray, right: np.ndarray) -> float:
+    """The median gap between the pairs' rows; infinite if they meet behind the cameras."""
+    disparities, gaps = (stereo.eyes[0].to_view(left) - stereo.eyes[1].to_view(right)).T
+    return math.inf if np.mean(disparities < -MAX_ROW_ERROR) > MAX_BEHIND_SHARE else float(np.median(np.abs(gaps)))
+
+
+def _pair_corners(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """The pixels of the pairs that some stereo geometry explains, and how many corners the plainer picture has."""
+    shrink, none = max(round(left.shape[1] / SEARCH_WIDTH_PX), 1), np.empty((0, 2))
+    orb = cv2.ORB.create(CORNERS, nlevels=1, edgeThreshold=16)
+    small = (cv2.resize(p, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA) for p in (left, right))
+    (lefts, left_looks), (rights, right_looks) = (orb.detectAndCompute(picture, None) for picture in small)
+    corners = min(len(lefts), len(rights))
+    if corners < MIN_PAIRS:
+        return none, none, corners
+    nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(left_looks, right_looks, 2)
+    pairs = [(lefts[a.queryIdx].pt, rights[a.trainIdx].pt) for a, b in nearest if a.distance < 0.7 * b.distance]
+    if len(pairs) < MIN_PAIRS / 2:
+        return none, none, corners
+    first, second = shrink * np.array(pairs, np.float32).transpose(1, 0, 2).copy()
+    # ORB gives whole pixels of the small pictures. Optical flow refines them.
+    second = cv2.calcOpticalFlowPyrLK(
+        left, right, first, second, winSize=(11, 11), maxLevel=0, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+    )[0]
+    agree = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, 1.0, 0.99, 100)[1]
+    kept = np.ones(len(first), bool) if agree is None else agree.ravel() > 0
+    return first[kept], second[kept], corners

@@ -1,0 +1,113 @@
+"""How well a window's sound fits a talker at some point, were the microphones wired or placed otherwise.
+
+This is the steered response: each pair's cells are summed into one curve over the delay, and a layout's fit is the
+mean of the curves at the delays that it predicts. A *layout* is (microphones, 3): where each channel's microphone is.
+"""
+
+import itertools
+
+import numpy as np
+
+from edge_avloc.observations.heard import Itds
+from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, fill_itds
+from edge_avloc.runtime.jit import kernel
+
+STEP_S = 15e-6
+MIN_CELLS = 8.0
+MAX_EXHAUSTIVE = 4  # microphones, for which `rewirings` gives every order
+Order = tuple[int, ...]  # for each channel, which of the rig's positions its microphone is at
+
+
+class SteeredResponse:
+    """`reach` is the longest delay that a layout may predict, as a multiple of the array's own in free air."""
+
+    def __init__(self, array: MicrophoneArray, reach: float = 1.3) -> None:
+        self.array = array
+        self._own = round(array.aperture_m / SOUND_MPS / STEP_S)
+        self._middle = round(reach * self._own) + 2
+
+    def curves(self, itds: Itds) -> np.ndarray | None:
+        """(pairs, delays), 0 on average and 1 at the peaks. None if there is too little sound."""
+        if itds.reliability.sum() < MIN_CELLS:
+            return None
+        curves = np.zeros((len(self.array.pairs), 2 * self._middle + 1), np.float32)
+        _sum_cells(itds.seconds, itds.period_s, itds.reliability, self._own, curves)
+        return curves
+
+    def fits(self, curves: np.ndarray, points_m: np.ndarray, layouts_m: np.ndarray) -> np.ndarray:
+        """(points, layouts)."""
+        fits = np.zeros((len(points_m), len(layouts_m)))
+        _read_curves(curves, points_m, layouts_m, self.array.pairs, self.array.on_head, fits)
+        return fits
+
+    def likeliest_order(self, windows: list[tuple[np.ndarray, np.ndarray]], layout_m: np.ndarray) -> Order:
+        """Of every order of the channels, the one that best fits these windows: each one's curves and talker."""
+        count, pairs = len(layout_m), self.array.pairs
+        ends = np.array(list(itertools.product(range(count), repeat=2)))
+        itds_s, gradients = np.empty(len(ends)), np.empty((len(ends), 3))
+        table = np.zeros((len(pairs), len(ends)))  # each pair's fit, were it at any two of the positions
+        for curves, talker_m in windows:
+            fill_itds(talker_m, layout_m, ends, self.array.on_head, itds_s, gradients)
+            table += curves.take(self._middle + np.rint(itds_s / STEP_S).astype(int), axis=1, mode="clip")
+        orders = np.array(list(itertools.permutations(range(count))))
+        fits = sum(row[count * orders[:, i] + orders[:, j]] for row, (i, j) in zip(table, pairs))
+        return tuple(orders[np.argmax(fits)].tolist())
+
+
+def rewirings(count: int) -> np.ndarray:
+    """Orders of the channels, the unchanged one first: all of them, or of many the shifts, mirrors and swaps."""
+    own = tuple(range(count))
+    if count <= MAX_EXHAUSTIVE:
+        return np.array(list(itertools.permutations(own)))
+    shifts = [order[k:] + order[:k] for order in (own, own[::-1]) for k in own]
+    swaps = [tuple({i: j, j: i}.get(m, m) for m in own) for i, j in itertools.combinations(own, 2)]
+    return np.array(shifts + swaps)
+
+
+def placed(positions_m: np.ndarray, turn_deg: np.ndarray | float, scale: np.ndarray | float = 1.0) -> np.ndarray:
+    """Layouts turned to the left about their centre, and scaled. `turn_deg` and `scale` broadcast to a stack."""
+    centre_m = positions_m.mean(axis=-2, keepdims=True)
+    x, y, z = np.moveaxis(positions_m - centre_m, -1, 0)
+    turn, scale = np.radians(turn_deg)[..., None], np.asarray(scale)[..., None]
+    axes = scale * (x * np.cos(turn) - y * np.sin(turn)), scale * (x * np.sin(turn) + y * np.cos(turn)), scale * z
+    return centre_m + np.stack(np.broadcast_arrays(*axes), axis=-1)
+
+
+@kernel
+def _sum_cells(seconds: np.ndarray, period_s: np.ndarray, weights: np.ndarray, own: int, curves: np.ndarray) -> None:
+    """Each cell adds a bump about 0.8 radians wide at its delay, and at every alias of it."""
+    middle, peaks = curves.shape[1] // 2, 1e-9
+    for p in range(len(curves)):
+        curve = curves[p]
+        for k in range(len(seconds)):
+            first = np.float32((seconds[k, p] + middle * STEP_S) / period_s[k])
+            step, weight = np.float32(STEP_S / period_s[k]), np.float32(weights[k])
+            for d in range(len(curve)):
+                turns = first - np.float32(d) * step
+                turns -= np.rint(turns)
+                bump = np.float32(1) - np.float32(4) * turns * turns
+                for _ in range(3):
+                    bump *= bump
+                curve[d] += weight * bump
+        total, highest = 0.0, 0.0
+        for d in range(len(curve)):
+            total += curve[d] * (abs(d - middle) <= own)
+            highest = max(highest, curve[d])
+        curve -= np.float32(total / (2 * own + 1))
+        peaks += highest - total / (2 * own + 1)
+    for curve in curves:
+        curve *= np.float32(len(curves) / peaks)
+
+
+@kernel
+def _read_curves(
+    curves: np.ndarray, points: np.ndarray, layouts: np.ndarray, pairs: np.ndarray, on_head: bool, fits: np.ndarray
+) -> None:
+    itds_s, gradients, last = np.empty(len(pairs)), np.empty((len(pairs), 3)), curves.shape[1] - 1
+    for n in range(len(points)):
+        for h in range(len(layouts)):
+            fill_itds(points[n], layouts[h], pairs, on_head, itds_s, gradients)
+            for p in range(len(pairs)):
+                place = min(max(last / 2 + itds_s[p] / STEP_S, 0.0), last - 1e-6)
+                d = int(place)
+                fits[n, h] += (curves[p, d] + (place - d) * (curves[p, d + 1] - curves[p, d])) / len(pairs)

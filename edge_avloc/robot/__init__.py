@@ -1,0 +1,1 @@
+"""The robot itself: where its head points, and when it speaks."""

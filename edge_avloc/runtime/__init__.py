@@ -1,0 +1,1 @@
+"""What the estimator runs on: compiled kernels and pretrained models."""

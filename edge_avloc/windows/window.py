@@ -1,0 +1,73 @@
+"""What the senses delivered in 120 ms: the pipeline's only input."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from edge_avloc.messages import WINDOW_S, Control
+from edge_avloc.windows.decoding import decode
+
+MAX_PICTURE_SIZE = (4096, 2160)
+RATES_HZ = (8000, 192000)
+
+
+def samples_per_window(rate_hz: int) -> int:
+    return round(rate_hz * WINDOW_S)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One exposure, decoded only when asked for."""
+
+    t: float
+    size: tuple[int, int]  # width and height of one camera's picture
+    pictures: tuple[np.ndarray, ...]  # one side by side, or one a camera; JPEG bytes (1-D), grey or BGR pixels
+    skew_s: float = 0.0  # how far apart two cameras took their pictures
+    cameras: int = 2
+    depth: np.ndarray | None = None  # aligned to the picture: PNG bytes (1-D), or uint16 millimetres
+
+    def colour(self, shrink: int = 1) -> list[np.ndarray] | None:
+        """Each camera's BGR picture at 1/`shrink` (1, 2, 4 or 8) of its size, or None if one is corrupt."""
+        return self._decode(shrink, True, 1.0)
+
+    def grey(self, shrink: int = 1, top_share: float = 1.0) -> list[np.ndarray] | None:
+        """Likewise in grey. Decoding may stop after the `top_share` of the rows."""
+        return self._decode(shrink, False, top_share)
+
+    def depth_mm(self) -> np.ndarray | None:
+        """Along the optical axis, 0 where unknown. It covers the picture, but may be of another size."""
+        is_png = self.depth is not None and self.depth.ndim == 1
+        return cv2.imdecode(self.depth, cv2.IMREAD_UNCHANGED) if is_png else self.depth  # type: ignore[arg-type]
+
+    def _decode(self, shrink: int, colour: bool, top_share: float) -> list[np.ndarray] | None:
+        size, half = (self.size[0] * self.cameras // len(self.pictures), self.size[1]), self.size[0] // shrink
+        try:
+            decoded = [decode(picture, size, shrink, colour, top_share) for picture in self.pictures]
+        except (ValueError, KeyError):  # simplejpeg raises the second for a header that is cut short
+            return None
+        return decoded if len(decoded) == self.cameras else [decoded[0][:, :half], decoded[0][:, half : 2 * half]]
+
+
+@dataclass(frozen=True)
+class Sound:
+    """`samples_per_window(rate_hz)` float32 samples in [-1, 1], with a column for each microphone of the rig."""
+
+    samples: np.ndarray
+    rate_hz: int
+    playback: np.ndarray | None = None  # what the loudspeaker was sent meanwhile, if the rig has that channel
+
+
+@dataclass
+class Window:
+    end_t: float
+    sound: Sound | None = None
+    frames: list[Frame] = field(default_factory=list)  # those that arrived during the window, oldest first
+    controls: list[Control] = field(default_factory=list)  # likewise; each has its `t`
+    end_unix_t: float | None = None
+    missed_sound: list[Sound] = field(default_factory=list)  # of the windows dropped just before this one, in order
+    camera_lost: str | None = None  # why the device delivers nothing
+    microphones_lost: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    overruns: int = 0  # windows dropped since the start
+    capture_s: float = 0.0  # CPU time spent on this window before the pipeline got it

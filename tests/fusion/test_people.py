@@ -1,0 +1,127 @@
+"""Ids, lifetimes and poses: the real pipeline, with the eyes replaced by faces at known places."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from edge_avloc.demo import Scene, write_rig
+from edge_avloc.messages import BasePose, Control, NeckPose
+from edge_avloc.observations.seen import Seen, Sighting
+from edge_avloc.pipeline import Pipeline
+from edge_avloc.windows.window import Frame, Window
+
+
+class Room:
+    def __init__(self, folder, seed=0):
+        self.pipeline = Pipeline(write_rig(Scene(), folder), Scene().size)
+        self.pipeline.eyes.look = self._look
+        self.rng, self.t, self._places = np.random.default_rng(seed), 0.0, {}
+
+    def run(self, seconds, places, head=lambda t: (0, 0), base=lambda t: (0, 0, 0), odometry=None):
+        """`places(t)` maps people to where they are on the floor. Returns the last snapshot."""
+        for _ in range(round(seconds / 0.12)):
+            self.t += 0.12
+            times = self.t - np.array([0.08, 0.04, 0.0])
+            controls = [Control(t, NeckPose(*head(t)), BasePose(*(odometry or base)(t))) for t in times]
+            t = self.t - 0.04
+            self._places = {who: in_head_frame(at, head(t), base(t)) for who, at in places(t).items()}
+            snapshot = self.pipeline.step(Window(self.t, frames=[Frame(t, Scene().size, ())], controls=controls))
+        return snapshot
+
+    def _look(self, frame, expectations):
+        faces = []
+        for who, position in self._places.items():
+            if self.pipeline.eyes.stereo.sees(position):
+                points, look = (
+                    self.rng.normal(position, 0.01, (20, 3)),
+                    np.random.default_rng(who).normal(0, 0.4, (44, 3)),
+                )
+                faces.append(Sighting(who, position, points, 0.0, look, True))
+        return Seen(frame.t, tuple(faces), np.array([4e-4, 4e-4, 3e-3]) ** 2)
+
+
+def in_head_frame(point, head, base):
+    turn = Rotation.from_euler("ZY", [base[2] + head[0], -head[1]], degrees=True)
+    return turn.inv().apply(np.subtract(point, [base[0], base[1], 0]))
+
+
+def ids(snapshot):
+    return {person.id: person.state for person in snapshot.people}
+
+
+def seated(t):
+    return {1: (2.0, 0.2, 0.1)}
+
+
+def nobody(t):
+    return {}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_person_stays_put_while_the_head_pans_and_tilts_and_the_base_drives(tmp_path, seed):
+    room = Room(tmp_path, seed)
+    pan, tilt, turn = room.rng.uniform([30, 5, -40], [70, 20, 40])
+
+    def head(t):
+        return pan * np.sin(1.5 * t), tilt * np.sin(2.3 * t)
+
+    def base(t):
+        return 0.6 * np.sin(0.5 * t), 0.4 * np.sin(0.8 * t), turn * np.sin(0.4 * t)
+
+    states = set()
+    room.run(0.24, seated, head, base)
+    for _ in range(60):
+        (person,) = room.run(0.12, seated, head, base).people
+        truth = in_head_frame(seated(0)[1], head(room.t), base(room.t))
+        assert person.id == 1 and np.linalg.norm(person.position_m - truth) < 0.12
+        assert np.linalg.norm(person.velocity_mps) < 0.15
+        states.add(person.state)
+    assert states == {"seen", "predicted"}
+
+
+def test_a_walker_has_their_own_velocity(tmp_path):
+    (person,) = Room(tmp_path).run(2.4, lambda t: {1: (2.5, 0.5 * t - 0.6, 0)}, head=lambda t: (10 * t, 0)).people
+    assert person.velocity_mps == pytest.approx(in_head_frame((0, 0.5, 0), (24, 0), (0, 0, 0)), abs=0.06)
+
+
+def test_a_jump_in_odometry_moves_nobody(tmp_path):
+    room = Room(tmp_path)
+    room.run(1.2, seated, odometry=lambda t: (40, -7, 90))
+    (person,) = room.run(1.2, nobody, odometry=lambda t: (0, 0, 0)).people
+    assert person.position_m == pytest.approx(seated(0)[1], abs=0.05)
+
+
+def test_someone_hidden_is_listed_for_three_seconds_and_gets_their_id_back(tmp_path):
+    room = Room(tmp_path)
+    room.run(2, seated)
+    assert ids(room.run(2.7, nobody)) == {1: "predicted"}
+    assert ids(room.run(0.6, nobody)) == {}
+    room.run(20, nobody)
+    assert ids(room.run(0.24, lambda t: {1: (2.4, -0.9, 0.1)})) == {1: "seen"}
+
+
+def test_someone_the_head_turned_away_from_is_listed_for_twenty_seconds(tmp_path):
+    room = Room(tmp_path)
+    room.run(2, seated)
+    assert ids(room.run(19, seated, head=lambda t: (120, 0))) == {1: "predicted"}
+    assert ids(room.run(2, seated, head=lambda t: (120, 0))) == {}
+
+
+def test_a_stranger_in_the_same_seat_gets_a_new_id(tmp_path):
+    room = Room(tmp_path)
+    room.run(2, seated)
+    room.run(5, nobody)
+    assert ids(room.run(0.24, lambda t: {2: seated(t)[1]})) == {2: "seen"}
+
+
+def test_two_people_on_one_spot_stay_finite(tmp_path):
+    snapshot = Room(tmp_path).run(2, lambda t: {1: (2, 0, 0), 2: (2, 0, 0)})
+    assert np.allclose([person.position_m for person in snapshot.people], [(2, 0, 0)] * 2, atol=0.03)
+
+
+def test_of_too_many_people_the_nearest_twelve_are_listed_with_a_warning(tmp_path):
+    snapshot = Room(tmp_path).run(1, lambda t: {k: (1.5 + 0.2 * k, 0.6 * (k % 3 - 1), 0) for k in range(14)})
+    assert sorted(round(person.position_m[0], 1) for person in snapshot.people) == pytest.approx(
+        1.5 + 0.2 * np.arange(12)
+    )
+    assert "more than 12 people" in snapshot.health.warnings[0]

@@ -1,0 +1,65 @@
+"""The resampler, the correlograms and the speech gates, on signals with known answers."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+from edge_avloc.demo.scene import voice
+from edge_avloc.hearing.correlogram import Correlogram
+from edge_avloc.hearing.resampler import DELAY_SAMPLES, RATE_HZ, SAMPLES, Resampler
+from edge_avloc.hearing.speech import SpeechGate
+from edge_avloc.rig.acoustics import MicrophoneArray
+from edge_avloc.runtime import models
+from edge_avloc.windows.window import samples_per_window
+
+PAIR = MicrophoneArray([[0, 0.1, 0], [0, -0.1, 0]], False)
+
+
+def windows_of(samples, count):
+    return [samples[..., start : start + count] for start in range(0, samples.shape[-1] - count + 1, count)]
+
+
+@pytest.mark.parametrize("rate", [8000, 11025, 16000, 22050, 44100, 48000, 192000])
+def test_resampling_keeps_a_tone_with_a_fixed_delay_and_drops_the_offset(rate):
+    def tone(t):
+        return np.sin(2 * np.pi * 1234 * t)
+
+    resample, count = Resampler(rate, 1), samples_per_window(rate)
+    out = np.hstack([resample(window)[0] for window in windows_of(0.3 + tone(np.arange(rate)[None] / rate), count)])
+    assert np.abs(out - tone((np.arange(len(out)) - DELAY_SAMPLES) / RATE_HZ))[SAMPLES:].max() < 0.01
+
+
+def test_resampling_does_not_fold_ultrasound_into_speech():
+    resample, whistle = Resampler(48000, 1), np.sin(2 * np.pi * 13000 * np.arange(48000)[None] / 48000)
+    assert np.abs([resample(window) for window in windows_of(whistle, 5760)][1:]).max() < 0.01
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_itds_are_exact_to_a_fraction_of_a_sample_at_any_gain_and_rate(seed):
+    rng = np.random.default_rng(seed)
+    itd_s, gain, rate = rng.uniform(-5e-4, 5e-4), 10 ** rng.uniform(-4, 0), [8000, 16000, 44100][seed % 3]
+    spectrum = np.fft.rfft(dry := gain * signal.resample_poly(voice(0), rate, RATE_HZ))
+    later = np.fft.irfft(spectrum * np.exp(-2j * np.pi * np.fft.rfftfreq(len(dry), 1 / rate) * itd_s), len(dry))
+    resample, correlate, errors_s = Resampler(rate, 2), Correlogram(PAIR, rate), []
+    for window in windows_of(np.array([dry, later]), samples_per_window(rate)):
+        itds = correlate(resample(window))
+        assert ((itds.reliability >= 0) & (itds.reliability <= 1)).all()
+        turns = (itds.seconds[:, 0] - itd_s) / itds.period_s
+        errors_s += list((turns - np.rint(turns)) * itds.period_s)
+    assert len(errors_s) > 500 and np.median(np.abs(errors_s)) < 0.1 / RATE_HZ
+
+
+def test_silence_gives_no_itds():
+    assert len(Correlogram(PAIR, RATE_HZ)(np.zeros((2, SAMPLES))).band) == 0
+
+
+@pytest.mark.parametrize("gain", [1.0, 0.001])
+@pytest.mark.parametrize("name", ["silero", "voicing"])
+def test_the_gate_opens_for_speech_and_not_for_noise(name, gain, request):
+    if name == "silero":
+        request.getfixturevalue("shared")
+    gate = SpeechGate(models.SPEECH.path if name == "silero" else None)
+    sound = np.concatenate([np.zeros(20 * SAMPLES), voice(1), np.zeros(20 * SAMPLES)])
+    sound += np.random.default_rng(0).normal(0, 0.03 * voice(1).std(), len(sound))
+    is_open = [gate(window).is_open for window in windows_of((gain * sound).astype("f"), SAMPLES)]
+    assert not any(is_open[2:20]) and np.mean(is_open[22:-22]) > 0.85 and not any(is_open[-12:])

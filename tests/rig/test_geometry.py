@@ -1,0 +1,181 @@
+"""Frames, bearings, delays, stereo and the robot's own motion, against constructions that share no code with them."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from bench.observations import EARS, bearings_of, positions_of, seat
+from edge_avloc.messages import BasePose, Control, HeadPose, NeckPose
+from edge_avloc.rig.acoustics import MicrophoneArray, fill_itds
+from edge_avloc.rig.calibration import Calibration, Lens
+from edge_avloc.rig.geometry import Pose, angles_deg, bearing_per_metre, fill_axes, wrap, wrap_degrees
+from edge_avloc.robot.state import ECHO_S, Robot
+from edge_avloc.vision.optics import LEFT, RIGHT, Optics
+
+CAMERA_TO_HEAD = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def around_the_head(rng, count):
+    return [seat(*values) for values in rng.uniform([-180, 0.5, -1], [180, 5, 1], (count, 3))]
+
+
+def turned(yaw_deg, pitch_deg=0.0):
+    """Pitching up is a negative turn about y, which points left."""
+    return Rotation.from_euler("ZY", [yaw_deg, -pitch_deg], degrees=True)
+
+
+def test_pose_is_yaw_then_pitch(rng):
+    for yaw_deg, pitch_deg, x_m, y_m in rng.uniform(-1, 1, (50, 4)) * [360, 89, 9, 9]:
+        pose, points = Pose.facing(*np.radians([yaw_deg, pitch_deg]), x_m, y_m), rng.normal(size=(5, 3))
+        np.testing.assert_allclose(pose.to_world(points), turned(yaw_deg, pitch_deg).apply(points) + pose.origin)
+        np.testing.assert_allclose(pose.to_head(pose.to_world(points)), points)
+        ahead = pose.to_world(np.array([2.0, 0, 0])) - [x_m, y_m, 0]
+        assert angles_deg(ahead) == pytest.approx((wrap_degrees(yaw_deg), pitch_deg))
+
+
+def test_left_and_up_are_positive_and_behind_is_180():
+    assert angles_deg(np.array([1.0, 1.0, 2**0.5])) == pytest.approx((45, 45))
+    assert angles_deg(np.array([-1.0, -0.0, 0.0])) == (180, 0)
+
+
+def test_wrapping_keeps_the_angle(rng):
+    for degrees in [*rng.uniform(-2000, 2000, 200), -180.0, 180.0, 540.0]:
+        assert -180 < wrap_degrees(degrees) <= 180 and abs(wrap(degrees, 360.0)) <= 180
+        phasors = np.exp(1j * np.radians([wrap_degrees(degrees), wrap(degrees, 360.0)]))
+        np.testing.assert_allclose(phasors, np.exp(1j * np.radians(degrees)))
+
+
+def test_bearings_invert_and_their_slopes_match_finite_differences(rng):
+    axes = np.empty((3, 3))
+    for point in around_the_head(rng, 50):
+        [bearing] = bearings_of(point)
+        np.testing.assert_allclose(positions_of(bearing), point)
+        fill_axes(bearing, axes)
+        np.testing.assert_allclose(axes @ axes.T, np.eye(3), atol=1e-12)
+        slopes = (bearings_of(point + 1e-6 * axes) - bearings_of(point - 1e-6 * axes)) / 2e-6
+        np.testing.assert_allclose(slopes, np.diag([bearing_per_metre(bearing, axis) for axis in range(3)]), atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 8])
+def test_free_air_delay_is_the_difference_of_two_distances(rng, count):
+    array, points = MicrophoneArray(rng.normal(0, 0.06, (count, 3)), False), np.array(around_the_head(rng, 20))
+    metres = np.linalg.norm(points[:, None] - array.positions_m, axis=2)
+    np.testing.assert_allclose(array.itds_s(points), np.diff(metres[:, array.pairs])[..., 0] / 343, atol=1e-12)
+    assert set(array.pairs.flat) == set(range(count))
+
+
+def test_delay_round_a_head_is_woodworths():
+    azimuths_deg = np.linspace(-90, 90, 37)
+    expected_s = 0.0875 * (np.radians(azimuths_deg) + np.sin(np.radians(azimuths_deg))) / 343
+    for front_or_back in (azimuths_deg, 180 - azimuths_deg):
+        itds_s = EARS.itds_s(np.array([seat(azimuth, 2.0) for azimuth in front_or_back]))
+        np.testing.assert_allclose(itds_s[:, 0], expected_s, atol=1e-7)
+
+
+@pytest.mark.parametrize("on_head", [False, True])
+def test_delay_gradient_matches_finite_differences(rng, on_head):
+    for point in around_the_head(rng, 40):
+        array = MicrophoneArray(rng.normal(0, 0.06, (rng.integers(2, 9), 3)), on_head)
+        itds_s, gradients = np.empty(len(array.pairs)), np.empty((len(array.pairs), 3))
+        fill_itds(point, array.positions_m, array.pairs, on_head, itds_s, gradients)
+        slopes = (array.itds_s(point + 1e-5 * np.eye(3)) - array.itds_s(point - 1e-5 * np.eye(3))) / 2e-5
+        np.testing.assert_allclose(gradients, slopes.T, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("positions_m", "dimensions", "hears_behind"),
+    [
+        ([[0, 0.08, 0], [0, -0.08, 0]], 1, False),
+        ([[0.02, 0.08, 0.01], [-0.02, -0.08, 0]], 1, False),
+        ([[0, 0.08, 0], [0, -0.08, 0], [0, 0, 0.1]], 2, False),
+        ([[0, 0.08, 0], [0, -0.08, 0], [0.1, 0, 0]], 2, True),
+        ([[0, 0.08, 0], [0, -0.08, 0], [0.1, 0, 0], [0, 0, 0.1]], 3, True),
+    ],
+)
+def test_a_voice_is_mirrored_to_the_front_only_if_it_sounds_the_same(rng, positions_m, dimensions, hears_behind):
+    array, points = MicrophoneArray(np.array(positions_m), False), np.array(around_the_head(rng, 40))
+    mirrored = np.array([array.in_front(point) for point in points])
+    assert array.dimensions == dimensions
+    np.testing.assert_allclose(array.itds_s(mirrored), array.itds_s(points), atol=1e-10)
+    assert (mirrored[:, 0] >= points[:, 0]).all()
+    assert np.array_equal(mirrored, points) == hears_behind
+
+
+def crooked_cameras(rng, size, fisheye, first_on_the_right):
+    """A calibration whose rectified frame is known, and how it projects points of the head frame."""
+    focal_px, lenses = 0.7 * size[0], []
+    for x, y in size * rng.uniform(0.48, 0.52, (2, 2)):
+        distortion = np.array([0.03, -0.01, 0, 0] if fisheye else [-0.2, 0.05, 1e-3, -1e-3, 0])
+        lenses.append(Lens(np.array([[focal_px, 0, x], [0, focal_px, y], [0, 0, 1]]), distortion, fisheye))
+    half_turn = Rotation.from_rotvec(rng.normal(0, 0.02, 3)).as_matrix()  # each camera is off by this, oppositely
+    baseline_m = np.array([-0.09 if first_on_the_right else 0.09, 0, 0])
+    calibration = Calibration(*lenses, half_turn @ half_turn, -half_turn @ baseline_m, size)
+    return calibration, lambda points_m: calibration.project((points_m @ CAMERA_TO_HEAD + baseline_m / 2) @ half_turn)
+
+
+@pytest.mark.parametrize("size", [(640, 480), (1920, 1080)])
+@pytest.mark.parametrize("fisheye", [False, True])
+@pytest.mark.parametrize("first_on_the_right", [False, True])
+def test_stereo_finds_the_points_that_crooked_cameras_saw(rng, size, fisheye, first_on_the_right):
+    calibration, project = crooked_cameras(rng, size, fisheye, first_on_the_right)
+    points_m = rng.uniform([1, -0.4, -0.25], [1, 0.4, 0.25], (30, 3)) * rng.uniform(0.6, 5, (30, 1))
+    stereo, pixels = Optics(calibration), project(points_m)
+    np.testing.assert_allclose([stereo.frame_pixels(point) for point in points_m], pixels.swapaxes(0, 1), atol=1)
+
+    decoded = (pixels[::-1] if first_on_the_right else pixels) / stereo.shrink + 0.5 / stereo.shrink - 0.5
+    left, right = (stereo.eyes[side].to_view(decoded[side]) for side in (LEFT, RIGHT))
+    np.testing.assert_allclose(left[:, 1], right[:, 1], atol=1e-4)
+    np.testing.assert_allclose(stereo.triangulate(left, left[:, 0] - right[:, 0]), points_m, atol=0.005)
+
+
+def test_stereo_sees_only_what_is_ahead(rng):
+    stereo = Optics(crooked_cameras(rng, (640, 480), False, False)[0])
+    seen = [stereo.sees(seat(azimuth_deg, 2.0)) for azimuth_deg in (0, 30, -30, 50, -50, 90, 180)]
+    assert seen == [True] * 3 + [False] * 4
+    assert not stereo.sees(np.zeros(3))
+
+
+def test_a_person_stays_put_while_the_head_pans_and_tilts_and_the_base_drives():
+    def truth(t):
+        """The base's yaw crosses 180 degrees, and its odometry starts far from zero."""
+        return NeckPose(60 * np.sin(t), 20 * np.cos(2 * t)), BasePose(40 + 0.5 * t, np.sin(t) - 7, wrap_degrees(50 * t))
+
+    robot, person_m, places_m = Robot(), np.array([42.0, -6.0, 0.3]), []
+    for now_t in np.arange(0, 6, 0.02):
+        robot.hear_from([Control(now_t, *truth(now_t))], now_t)
+        t = max(now_t - 0.05, 0)  # a frame is older than the newest message, and falls between two
+        head, base = truth(t)
+        head_to_floor = turned(base.yaw_deg) * turned(head.yaw_deg, head.pitch_deg)
+        places_m.append(robot.pose(t).to_world(head_to_floor.inv().apply(person_m - [base.x_m, base.y_m, 0])))
+    assert np.ptp(places_m, axis=0).max() < 0.002
+
+
+def test_a_reset_of_the_odometry_moves_nobody():
+    robot = Robot()
+    for t, base in enumerate([(5, 5, 90), (5, 5.1, 90), (0, 0, 0), (0.1, 0, 0)]):
+        robot.hear_from([Control(0.1 * t, base=BasePose(*base))], 0.1 * t)
+    assert [robot.pose(t).origin[0] for t in (0, 0.1, 0.2, 0.3)] == pytest.approx([0, 0.1, 0.1, 0.2])
+    assert (robot.pose(0.3).yaw, robot.pose(0.3).origin[1]) == pytest.approx((0, 0))
+
+
+def test_the_neck_is_interpolated_the_short_way_and_then_held():
+    robot = Robot()
+    assert robot.head(0.0) is None
+    robot.hear_from([Control(2.0, NeckPose(-170, 10)), Control(1.0, NeckPose(170, 0))], 2.0)
+    assert (wrap_degrees(robot.head(1.75).yaw_deg), robot.head(1.75).pitch_deg) == pytest.approx((-175, 7.5))
+    assert robot.turn_rate(1.5) == pytest.approx(np.radians(np.hypot(20, 10)))
+    robot.hear_from([], 100.0)
+    assert robot.head(100.0) == HeadPose(-170, 10) and robot.turn_rate(100.0) == 0
+
+
+def test_the_robot_is_audible_until_its_echo_has_died():
+    robot = Robot()
+    robot.hear_from([Control(1.0, robot_speaking=True), Control(1.05, robot_speaking=False)], 1.1)
+    times = (0.99, 1.02, 1.04 + ECHO_S, 1.06 + ECHO_S)
+    assert [robot.is_speaking(t) for t in times] == [False, True, False, False]
+    assert [robot.is_audible(t) for t in times] == [False, True, True, False]

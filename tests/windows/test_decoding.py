@@ -1,0 +1,48 @@
+"""A frame decodes to the same pictures, whatever form it came in and however much of it is asked for."""
+
+import cv2
+import numpy as np
+import pytest
+
+from edge_avloc.windows.window import Frame
+
+SIZE = (328, 250)  # not a whole number of JPEG blocks
+PICTURE = cv2.resize(np.random.default_rng(0).integers(256, size=(8, 20, 3), dtype=np.uint8), (2 * SIZE[0], SIZE[1]))
+
+
+def jpeg(picture, *options):
+    return cv2.imencode(".jpg", picture, options)[1].ravel()
+
+
+FORMS = {
+    "pixels": (PICTURE,),
+    "JPEG": (jpeg(PICTURE),),
+    "two JPEGs": tuple(map(jpeg, np.hsplit(PICTURE, 2))),
+    "restart markers": (jpeg(PICTURE, cv2.IMWRITE_JPEG_RST_INTERVAL, 5),),
+    "progressive": (jpeg(PICTURE, cv2.IMWRITE_JPEG_PROGRESSIVE, 1),),
+    "padded": (np.pad(jpeg(PICTURE), (0, 99)),),
+}
+
+
+@pytest.mark.parametrize("shrink", [1, 2, 4])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_both_pictures_whole_or_in_part(form, shrink):
+    frame = Frame(0.0, SIZE, FORMS[form])
+    for colour, whole, top, half in zip(
+        frame.colour(shrink), frame.grey(shrink), frame.grey(shrink, 0.4), np.hsplit(PICTURE, 2)
+    ):
+        expected = cv2.resize(half[:248], None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+        assert cv2.absdiff(colour[: len(expected)], expected).mean() < 4
+        assert len(top) >= 0.4 * len(whole) and (len(top) < 0.5 * len(whole) or form == "progressive")
+        np.testing.assert_array_equal(top, whole[: len(top)])
+
+
+def test_a_damaged_jpeg_is_refused_or_keeps_its_shape():
+    rng = np.random.default_rng(1)
+    for broken in (np.zeros(0, np.uint8), np.zeros(999, np.uint8), jpeg(PICTURE)[:90], jpeg(PICTURE[:99])):
+        assert Frame(0.0, SIZE, (broken,)).colour() is None
+    for _ in range(200):
+        damaged = jpeg(PICTURE)
+        damaged[rng.integers(700, size=2)] = rng.integers(256, size=2)
+        pictures = Frame(0.0, SIZE, (damaged,)).grey(1, rng.random() + 0.01)
+        assert pictures is None or pictures[1].shape[1] == SIZE[0]
