@@ -46,7 +46,7 @@ class Clustering:
     def fit(self, tracks: list[Track]) -> None:
         self.tracks, m = tracks, self.mixture
         for n, track in enumerate(tracks):
-            m.visible[n], m.itd_offset[n] = track.face is not None, track.itd_offset_s
+            m.visible[n], m.itd_offset[n] = track.face is not None, track.voice.itd_offset_s
             _set_prior(track.position - self._origin, track.covariance, n, m.visible, m.prior, m.prior_variance)
         gem.fit(m, self._data, len(tracks), gem.ITERATIONS, False)
 

@@ -1,10 +1,9 @@
-"""Whether a new face or voice is someone already known. Scores are log odds against a stranger."""
+"""Whether a new face is someone already known. Scores are log odds against a stranger."""
 
 import math
 
 import numpy as np
 
-from edge_avloc.fusion.directions import Directions
 from edge_avloc.fusion.track import Track
 from edge_avloc.observations.seen import Sighting
 from edge_avloc.rig.geometry import Pose
@@ -16,10 +15,9 @@ EVEN_BRIGHTNESS, EVEN_HUE = 0.14, 0.22  # the differences at which a stranger is
 MONOCHROME = 0.03
 
 
-def score_face(track: Track, face: Sighting, pose: Pose, t: float, directions: Directions | None) -> float:
+def score_face(track: Track, face: Sighting, pose: Pose, t: float) -> float:
+    assert track.last_seen_t is not None
     position = pose.to_world(face.position_m)
-    if track.last_seen_t is None:
-        return 1 - _resolutions_apart(track.position, position, pose, directions) / 1.5 if directions else -1.0
     offset = position - track.position
     spread_m2 = (track.covariance[0, 0] + track.covariance[1, 1]) / 2 + (0.1 + 0.03 * face.position_m[0] ** 2) ** 2
     here = ROOM_M2 / (2 * math.pi * spread_m2) * math.exp(-0.5 * (offset[:2] @ offset[:2]) / spread_m2)
@@ -41,17 +39,6 @@ def likeness(first: np.ndarray, second: np.ndarray) -> float:
     if np.nanmean(np.abs(second[:, 1:])) > MONOCHROME:
         odds += min(max(30 * (EVEN_HUE - sum(hues) / 2), -4.0), 3.5)
     return odds
-
-
-def score_voice(track: Track, voice: Track, pose: Pose, directions: Directions) -> float:
-    """Someone who walked out, or vanished in plain view, may be some way from where they were."""
-    reach = 2.5 if track.has_range and (track.walked_out or not track.is_listed) else 1.4
-    return 1 - _resolutions_apart(track.position, voice.position, pose, directions) / reach
-
-
-def _resolutions_apart(first: np.ndarray, second: np.ndarray, pose: Pose, directions: Directions) -> float:
-    itds_s = directions.array.itds_s(pose.to_head(np.array([first, second])))
-    return float(np.abs(itds_s[0] - itds_s[1]).max() / directions.resolution_s)
 
 
 def remember_look(track: Track, face: Sighting) -> None:

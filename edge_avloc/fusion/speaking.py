@@ -26,6 +26,17 @@ class Voice:
         self.spoken_s = 0.0
         self.spoke_t: float | None = None
         self.sounded_t = -math.inf  # speech or not
+        self.itd_offset_s: np.ndarray | float = 0.0  # for each pair, beyond what their position explains
+
+    @property
+    def listed_s(self) -> float:
+        """How long someone who was never seen stays listed in silence: a voice earns its place by talking."""
+        return min(max(2 * self.spoken_s - 1, 0.1), 10.0)
+
+    @property
+    def remembered_s(self) -> float:
+        """And how long they can still get their id back."""
+        return min(30 * self.spoken_s, 60.0)
 
     def decide(self, probability: float, t: float, starts: float = STARTS) -> None:
         self.probability = probability

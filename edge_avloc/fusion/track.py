@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from edge_avloc.fusion import kalman
-from edge_avloc.fusion.directions import VOICE_RANGE_M
 from edge_avloc.fusion.speaking import Voice
 from edge_avloc.fusion.weights import StreamWeight
 from edge_avloc.observations.seen import Sighting
@@ -16,10 +15,9 @@ SEEN_COAST_S, UNSEEN_COAST_S = 3.0, 0.8
 START_SPREAD = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 0.1])
 WALKING_MPS, RUNNING_MPS = 0.2, 2.5
 STRIDE_S = 0.7
-UP = np.array([0.0, 0.0, 1.0])
 
 # How long someone stays listed while neither seen nor heard.
-WALKED_OUT_S, HIDDEN_S, OUT_OF_VIEW_S, VOICE_S = 1.5, 3.0, 20.0, 10.0
+WALKED_OUT_S, HIDDEN_S, OUT_OF_VIEW_S = 1.5, 3.0, 20.0
 REMEMBERED_S = 60.0  # and how long they can still get their id back
 UNCONFIRMED_S = 1.5
 
@@ -30,7 +28,6 @@ class Track:
         self.face: Sighting | None = None
         self.voice = Voice()
         self.weight = StreamWeight()
-        self.itd_offset_s: np.ndarray | float = 0.0
         self.seen_s = 0.0
         self.appearance: np.ndarray | None = None
         self.first_t = self.noticed_t = t
@@ -65,24 +62,6 @@ class Track:
         noise, coast_s = (SEEN_NOISE, SEEN_COAST_S) if self.face else (UNSEEN_NOISE, UNSEEN_COAST_S)
         kalman.predict(state, covariance, dt_s, noise, coast_s)
 
-    def hear_only(self, audio: np.ndarray, origin: np.ndarray, hears_height: bool, scratch: np.ndarray) -> None:
-        """Updates from sound alone, which says nothing of range. Unchecked, the filter would find some in noise."""
-        outward = self.position - origin
-        range_m = max(math.hypot(*outward), 1e-6)
-        fixed = (
-            [outward / range_m] if hears_height else [UP, np.append(outward[:2], 0) / (math.hypot(*outward[:2]) + 1e-9)]
-        )
-        onto = np.array(fixed).T @ np.array(fixed)
-        held = np.zeros((6, 6))
-        held[:3, :3] = held[3:, 3:] = onto
-        free = np.eye(6) - held
-        self.covariance[:] = free @ self.covariance @ free + held @ self.covariance @ held
-        audio[:, :3] -= audio[:, :3] @ onto
-        kalman.update(self.state, self.covariance, audio, audio[:0], 1.0, scratch)
-        self.velocity -= onto @ self.velocity
-        if not self.has_range:
-            self.position[:] = origin + (self.position - origin) * VOICE_RANGE_M / range_m
-
     def reappear(self, position: np.ndarray, t: float) -> None:
         """Someone lost a moment ago may have outrun the points, so their stride gives the new velocity."""
         gap_s = t - (-math.inf if self.last_seen_t is None else self.last_seen_t)
@@ -90,21 +69,13 @@ class Track:
         if 0 < gap_s < STRIDE_S:
             self.velocity[:2] = np.clip((position - self.last_seen_at)[:2] / gap_s, -RUNNING_MPS, RUNNING_MPS)
 
-    def take_over(self, other: "Track", origin: np.ndarray) -> None:
-        """`other` was this person's voice all along. They keep their range, and their height if it is known."""
-        scale = math.dist(self.position, origin) / math.dist(other.position, origin)
-        x, y, z = origin + scale * (other.position - origin)
-        self.place(np.array([x, y, self.position[2] if self.has_range else z]))
-        other.voice.spoken_s += self.voice.spoken_s
-        self.voice, self.itd_offset_s = other.voice, other.itd_offset_s
-
     def age(self, t: float, dt_s: float, in_view: bool | None) -> None:
         """`in_view`: whether the camera would see them where they are predicted; None while it sees nothing."""
         if self.face or self.voice.speaking:
             self.absence, self.noticed_t, self.walked_out = 0.0, t, False
             self.seen_s += dt_s * bool(self.face)
-        elif self.last_seen_t is None:  # a voice earns its place by talking
-            self.absence += dt_s / min(max(2 * self.voice.spoken_s - 1, 0.1), VOICE_S)
+        elif self.last_seen_t is None:
+            self.absence += dt_s / self.voice.listed_s
         else:
             just_lost = t - self.last_seen_t < 0.5 and self.noticed_t <= self.last_seen_t + dt_s
             self.walked_out |= just_lost and in_view is False and math.hypot(*self.velocity) > WALKING_MPS
@@ -114,4 +85,4 @@ class Track:
     def is_forgotten(self, t: float) -> bool:
         if self.id is None:
             return t - max(self.noticed_t, self.voice.sounded_t) > UNCONFIRMED_S
-        return t - self.noticed_t > (REMEMBERED_S if self.has_range else min(30 * self.voice.spoken_s, REMEMBERED_S))
+        return t - self.noticed_t > (REMEMBERED_S if self.has_range else self.voice.remembered_s)
