@@ -23,11 +23,11 @@ TRUE = Calibration(Lens(K1, D1), Lens(K2, D2), cv2.Rodrigues(TURN)[0], np.array(
 ARRAYS = {"K1": K1, "D1": D1, "K2": K2, "D2": D2, "R": TRUE.rotation, "T": TRUE.translation_m}
 
 
-def load(folder, *contents, baseline_m=None):
+def load(folder, *contents, **keys):
     names = [f"file{index}" for index in range(len(contents))]
     for name, content in zip(names, contents):
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return load_calibration(Rig(folder / "rig.toml", Camera(names, baseline_m=baseline_m)))
+    return load_calibration(Rig(folder / "rig.toml", Camera(calibration=names, **keys)))
 
 
 def storage(suffix, **arrays):
@@ -108,6 +108,29 @@ def test_files_from_other_editors(tmp_path, layout, ending):
     assert np.allclose(pixels(load(tmp_path, *saved).fitted_to(SIZE)), pixels(TRUE), atol=1e-6)
 
 
+ONE_CAMERA = LAYOUTS | {
+    "own, of one camera": [opencv_yaml(Calibration.single(TRUE.first, SIZE))],
+    "one opencv camera": [storage(".xml", camera_matrix=K1, distortion_coefficients=D1)],
+    "one ros file": ros()[:1],
+    "one kalibr camera": [kalibr().partition("cam1")[0]],
+}
+
+
+@pytest.mark.parametrize("layout", ONE_CAMERA)
+@pytest.mark.parametrize("kind", ["single", "depth"])
+def test_one_camera_takes_the_first_lens_of_any_layout(tmp_path, layout, kind):
+    found = load(tmp_path, *ONE_CAMERA[layout], kind=kind).fitted_to(SIZE)
+    (lens,) = found.lenses
+    assert np.allclose(lens.matrix, K1) and np.allclose(lens.distortion[:4], D1[:4]) and found.baseline_m == 0
+
+
+@pytest.mark.parametrize("size", [(640, 480), (1920, 1080), (480, 640)])
+def test_a_field_of_view_spans_the_width_of_any_picture(tmp_path, size):
+    found = load_calibration(Rig(tmp_path / "rig.toml", Camera("single", fov_deg=90))).fitted_to(size)
+    (left, right, low), (width, height) = found.project(np.array([[-1.0, 0, 1], [1, 0, 1], [0, 0.5, 1]]))[0], size
+    assert (left[0], right[0], low[1]) == pytest.approx((-0.5, width - 0.5, (height - 1) / 2 + width / 4))
+
+
 def test_the_first_camera_may_sit_on_the_right(tmp_path):
     assert np.allclose(load(tmp_path, *ros(-TRUE.translation_m)).translation_m, -TRUE.translation_m)
 
@@ -186,7 +209,7 @@ REFUSALS = {
     "one kalibr camera": ([kalibr().partition("cam1")[0]], "single camera"),
     "half a zed": ([zed().partition("[RIGHT")[0]], "RIGHT_CAM_HD"),
     "three files": ([INTRINSICS] * 3, "3 calibration files"),
-    "prose": (["Dear diary"], "no stereo calibration"),
+    "prose": (["Dear diary"], "no calibration"),
     "key twice": ([opencv_yaml(TRUE) + "T: [1, 2, 3]"], "twice"),
     "utf-16": ([opencv_yaml(TRUE).encode("utf-16")], "UTF-8"),
     "too large": (["#" * 1_000_001], "1 MB"),
@@ -195,9 +218,9 @@ REFUSALS = {
     "deep yaml": (["K1: " + "[" * 400_000], "nest"),
     "endless ini": (["[STEREO]\n" + "a\n" * 400_000], "1000 lines"),
     "tab": (["cam0:\n\tintrinsics: 1"], r"line 2, '\\tintrinsics"),
-    "deep xml": (["<a>" * 100_000 + "</a>" * 100_000], "no stereo calibration"),
+    "deep xml": (["<a>" * 100_000 + "</a>" * 100_000], "no calibration"),
     "xml entities": (['<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'], "DOCTYPE"),
-    "zip bomb": ([zipped(bytes(20_000_000))], "no stereo calibration"),
+    "zip bomb": ([zipped(bytes(20_000_000))], "no calibration"),
     "huge array": ([zipped(header_of_a_huge_array())], "npz"),
 }
 

@@ -58,7 +58,7 @@ def calibrate(folder, out, board="9x6", square_mm=25):
 
 
 def written(path):
-    return load_calibration(Rig(path, Camera(path.name)))
+    return load_calibration(Rig(path, Camera(calibration=path.name)))
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""A stereo calibration, whatever file it came from.
+"""The calibration of one camera or a stereo pair, whatever file it came from.
 
 `syntax` turns a file into plain entries, `layouts` knows what each tool calls things, and `cameras` is the result.
 """

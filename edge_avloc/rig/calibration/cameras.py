@@ -1,4 +1,4 @@
-"""Two calibrated cameras, and how they fit the pictures that arrive."""
+"""One calibrated camera or two, and how they fit the pictures that arrive."""
 
 import math
 from dataclasses import dataclass, replace
@@ -26,6 +26,13 @@ class Lens:
     distortion: np.ndarray
     fisheye: bool = False
 
+    @classmethod
+    def ideal(cls, fov_deg: float, size: Size) -> "Lens":
+        """Square pixels and no distortion, with `fov_deg` across the picture's width."""
+        width, height = size
+        focal_px = width / 2 / math.tan(math.radians(fov_deg) / 2)
+        return cls(camera_matrix(focal_px, focal_px, (width - 1) / 2, (height - 1) / 2), np.zeros(5))
+
     def project(self, points: np.ndarray) -> np.ndarray:
         """The pixels (n, 2) at which points (n, 3) in this camera's axes appear."""
         project = cv2.fisheye.projectPoints if self.fisheye else cv2.projectPoints
@@ -41,28 +48,44 @@ class Lens:
 class Calibration:
     """`rotation @ x + translation_m` takes a point from the first camera's axes to the second's.
 
-    The first camera takes the first picture of a frame. It may sit on either side.
+    The first camera takes the first picture of a frame. It may sit on either side. A single camera has no `second`.
     """
 
     first: Lens
-    second: Lens
+    second: Lens | None
     rotation: np.ndarray
     translation_m: np.ndarray
     size: Size | None
     modes: tuple["Calibration", ...] = ()  # where the file has a calibration for each resolution
     source: str = "The calibration"  # how messages name it
+    fov_deg: float | None = None  # where that is all that is known, which suits pictures of any size
+
+    @classmethod
+    def single(cls, lens: Lens, size: Size | None) -> "Calibration":
+        return cls(lens, None, np.eye(3), np.zeros(3), size)
+
+    @classmethod
+    def from_fov(cls, fov_deg: float) -> "Calibration":
+        """The lens is a placeholder until `fitted_to` gives the size."""
+        return replace(cls.single(Lens.ideal(fov_deg, (640, 480)), None), fov_deg=fov_deg)
+
+    @property
+    def lenses(self) -> tuple[Lens, ...]:
+        return (self.first, self.second) if self.second else (self.first,)
 
     @property
     def baseline_m(self) -> float:
         return float(np.linalg.norm(self.translation_m))
 
     def project(self, points_m: np.ndarray) -> np.ndarray:
-        """The pixels (2, n, 2) at which both cameras see points (n, 3) in the first one's axes."""
+        """The pixels (lenses, n, 2) at which the cameras see points (n, 3) in the first one's axes."""
         moved_m = points_m @ self.rotation.T + self.translation_m
-        return np.stack([self.first.project(points_m), self.second.project(moved_m)])
+        return np.stack([lens.project(own_m) for lens, own_m in zip(self.lenses, (points_m, moved_m))])
 
     def fitted_to(self, size: Size) -> "Calibration":
         """The same cameras delivering pictures of `size`. Raises InputError if they cannot be."""
+        if self.fov_deg:
+            return replace(self, first=Lens.ideal(self.fov_deg, size), size=size)
         if self.modes:
             return self._mode_for(size)
         own = self.size or self._unstated_size(size)
@@ -71,14 +94,15 @@ class Calibration:
                 f"{self.source} is for {_text(own)} a camera, but the pictures are {_text(size)}, another aspect "
                 "ratio. Set the camera to the calibrated size, or run `edge-avloc calibrate camera` at this one."
             )
-        return replace(self, first=self.first.scaled(own, size), second=self.second.scaled(own, size), size=size)
+        second = self.second.scaled(own, size) if self.second else None
+        return replace(self, first=self.first.scaled(own, size), second=second, size=size)
 
     def off_centre(self, size: Size) -> float:
         return float(np.abs(self._centre_px / size - 0.5).max())
 
     @property
     def _centre_px(self) -> np.ndarray:
-        return (self.first.matrix[:2, 2] + self.second.matrix[:2, 2]) / 2
+        return np.mean([lens.matrix[:2, 2] for lens in self.lenses], axis=0)
 
     def _unstated_size(self, size: Size) -> Size:
         """The size that was calibrated, told from the principal point where that leaves no doubt."""
@@ -104,6 +128,10 @@ class Calibration:
             f"{self.source} is for {sizes} a camera, but the pictures are {_text(size)}. "
             "Set the camera to a calibrated size, and do not scale its pictures."
         )
+
+
+def camera_matrix(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
+    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
 
 
 def _same_shape(one: Size, other: Size) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edge_avloc.rig.calibration.cameras import FAR_OFF_CENTRE, Calibration, Lens, Size
+from edge_avloc.rig.calibration.cameras import FAR_OFF_CENTRE, Calibration, Lens, Size, camera_matrix
 from edge_avloc.rig.calibration.syntax import Entries, plain
 
 AGAIN = "Correct it, or run `edge-avloc calibrate camera`"
@@ -37,13 +37,11 @@ def interpret(files: list[Entries]) -> Calibration:
         return _zed(merged)
     if any(plain(name) in merged for name in (*_spellings(MATRIX_NAMES, 0), "R", "T")) and "k" not in merged:
         return _opencv(merged)
-    if any(plain(name) in merged for name in MATRIX_NAMES):
-        raise ValueError(
-            'describes a single camera. List both files of a ROS pair, as calibration = ["left.yaml", "right.yaml"], '
-            "or run `edge-avloc calibrate camera`"
-        )
+    if matrix := next((name for name in MATRIX_NAMES if plain(name) in merged), None):
+        terms = next((name for name in DISTORTION_NAMES if plain(name) in merged), "distortion_coefficients")
+        return Calibration.single(_lens(_numbers(merged, matrix, 9), _numbers(merged, terms), merged), _size(merged))
     raise ValueError(
-        "holds no stereo calibration from OpenCV (K1 D1 K2 D2 R T), ROS, Kalibr or a ZED. "
+        "holds no calibration from OpenCV (K1 D1 K2 D2 R T), ROS, Kalibr or a ZED. "
         "Check that it is the right file, or run `edge-avloc calibrate camera`"
     )
 
@@ -95,10 +93,10 @@ def _kalibr(entries: Entries) -> Calibration:
         if (model := _word(camera, "camera_model")) not in ("", "pinhole"):
             raise ValueError(f"has the camera_model `{model}`. Calibrate with pinhole-radtan or pinhole-equi")
         terms = np.zeros(5) if _word(camera, "distortion_model") == "none" else _numbers(camera, "distortion_coeffs")
-        return _lens(_camera_matrix(*_numbers(camera, "intrinsics", 4).ravel()), terms, camera)
+        return _lens(camera_matrix(*_numbers(camera, "intrinsics", 4).ravel()), terms, camera)
 
     if "cam1" not in entries:
-        raise ValueError("describes a single camera, cam0. Calibrate both together, so that it has cam1 too")
+        return Calibration.single(lens(_section(entries, "cam0")), _size(entries["cam0"]))
     first, second = _section(entries, "cam0"), _section(entries, "cam1")
     if _size(first) != _size(second):
         raise ValueError(f"gives cam0 and cam1 different picture sizes. {AGAIN}")
@@ -118,7 +116,7 @@ def _zed(entries: Entries) -> Calibration:
         if f"{name.partition('_')[0].lower()}disto" in entries:  # newer models: a rational model for all modes
             section_of_terms = _section(entries, f"{name.partition('_')[0]}_DISTO")
             terms = values(section_of_terms, "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-        return _lens(_camera_matrix(*values(section, "fx", "fy", "cx", "cy")), terms, {})
+        return _lens(camera_matrix(*values(section, "fx", "fy", "cx", "cy")), terms, {})
 
     def mode(name: str) -> Calibration:
         rotation = _rotation(values(stereo, f"RX_{name}", f"CV_{name}", f"RZ_{name}"))
@@ -189,10 +187,6 @@ def _size(entries: Entries) -> Size | None:
                 raise ValueError(f"gives the picture size {width:g}x{height:g}. {AGAIN}")
             return round(width), round(height)
     return None
-
-
-def _camera_matrix(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
-    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
 
 
 def _lens(matrix: np.ndarray, terms: np.ndarray, entries: Entries) -> Lens:

@@ -20,7 +20,11 @@ MAX_SLANT_DEG = 30
 
 
 def load_calibration(rig: Rig) -> Calibration:
-    paths, stated_m = rig.calibration_paths, rig.camera.baseline_m if rig.camera else None
+    """A stereo camera's has two lenses. A single or depth camera's has one: of a pair's file, the first."""
+    assert rig.camera
+    if rig.camera.fov_deg:
+        return Calibration.from_fov(rig.camera.fov_deg)
+    paths, stated_m, stereo = rig.calibration_paths, rig.camera.baseline_m, rig.camera.kind == "stereo"
     if len(paths) not in (1, 2):
         raise InputError(f"{rig.path} names {len(paths)} calibration files. Give one, or a list of two.")
     if stated_m and not STATED_BASELINE_M[0] <= stated_m <= STATED_BASELINE_M[1]:
@@ -28,9 +32,18 @@ def load_calibration(rig: Rig) -> Calibration:
     source = f"The calibration in {' and '.join(map(str, paths))}"
 
     def finished(found: Calibration) -> Calibration:
-        check_geometry(found)
-        translation_m = found.translation_m * (stated_m / found.baseline_m if stated_m else _unit_m(found.baseline_m))
-        return replace(found, translation_m=translation_m, modes=tuple(map(finished, found.modes)), source=source)
+        if stereo and not found.second:
+            raise ValueError(
+                'describes a single camera. If the head has only one, add kind = "single" under [camera]. Otherwise '
+                'list both files of a ROS pair, as calibration = ["left.yaml", "right.yaml"], or run '
+                "`edge-avloc calibrate camera`"
+            )
+        used = found if stereo else Calibration.single(found.first, found.size)
+        check_geometry(used)
+        if stereo:
+            unit_m = stated_m / used.baseline_m if stated_m else _unit_m(used.baseline_m)
+            used = replace(used, translation_m=used.translation_m * unit_m)
+        return replace(used, modes=tuple(map(finished, found.modes)), source=source)
 
     try:
         return finished(interpret([read_entries(path) for path in paths]))
@@ -39,7 +52,20 @@ def load_calibration(rig: Rig) -> Calibration:
 
 
 def check_geometry(calibration: Calibration) -> None:
-    """Raises ValueError unless these are two real lenses, side by side, that look the same way."""
+    """Raises ValueError unless the lenses are real ones, and a pair sits side by side and looks the same way."""
+    if calibration.second:
+        _check_pair(calibration)
+    if not all(map(_is_straight_near_axis, calibration.lenses)):
+        raise ValueError(f"has distortion terms that no lens has. {AGAIN}")
+    if calibration.size and calibration.off_centre(calibration.size) > 0.2:
+        width, height = calibration.size
+        raise ValueError(
+            f"gives the picture size {width}x{height}, whose middle is far from its principal point. "
+            "Give the size of one camera's picture, or calibrate again"
+        )
+
+
+def _check_pair(calibration: Calibration) -> None:
     across, down, ahead = np.abs(calibration.translation_m)
     if calibration.baseline_m < 1e-9:
         raise ValueError(f"has a baseline of zero, as if both cameras were one. {AGAIN}")
@@ -49,16 +75,8 @@ def check_geometry(calibration: Calibration) -> None:
     turn_deg = math.degrees(np.linalg.norm(cv2.Rodrigues(calibration.rotation)[0]))
     if turn_deg > MAX_TURN_DEG:
         raise ValueError(f"has the cameras turned {turn_deg:.0f} degrees apart. Align them, and calibrate again")
-    if calibration.first.fisheye != calibration.second.fisheye:
+    if len({lens.fisheye for lens in calibration.lenses}) > 1:
         raise ValueError("has a fisheye model for only one camera. Calibrate both with the same model")
-    if not (_is_straight_near_axis(calibration.first) and _is_straight_near_axis(calibration.second)):
-        raise ValueError(f"has distortion terms that no lens has. {AGAIN}")
-    if calibration.size and calibration.off_centre(calibration.size) > 0.2:
-        width, height = calibration.size
-        raise ValueError(
-            f"gives the picture size {width}x{height}, whose middle is far from its principal point. "
-            "Give the size of one camera's picture, or calibrate again"
-        )
 
 
 def _is_straight_near_axis(lens: Lens) -> bool:
@@ -82,10 +100,12 @@ def opencv_yaml(calibration: Calibration) -> str:
     for key, pixels in zip(("image_width", "image_height"), calibration.size or ()):
         file.write(key, pixels)
     file.write("distortion_model", "fisheye" if calibration.first.fisheye else "pinhole")
-    for number, lens in enumerate((calibration.first, calibration.second), 1):
-        file.write(f"K{number}", lens.matrix)
-        file.write(f"D{number}", lens.distortion.reshape(1, -1))
-    file.write("R", calibration.rotation)
-    file.writeComment("metres")
-    file.write("T", calibration.translation_m.reshape(3, 1))
+    names = [("K1", "D1"), ("K2", "D2")] if calibration.second else [("camera_matrix", "distortion_coefficients")]
+    for (matrix, distortion), lens in zip(names, calibration.lenses):
+        file.write(matrix, lens.matrix)
+        file.write(distortion, lens.distortion.reshape(1, -1))
+    if calibration.second:
+        file.write("R", calibration.rotation)
+        file.writeComment("metres")
+        file.write("T", calibration.translation_m.reshape(3, 1))
     return file.releaseAndGetString()
