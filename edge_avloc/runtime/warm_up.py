@@ -1,7 +1,6 @@
 """Runs every kernel once on made-up data, so that compiling or loading it never delays a window."""
 
 import functools
-import gc
 
 import numpy as np
 
@@ -30,5 +29,3 @@ def load_kernels() -> None:
     picture = np.zeros((16, 16), np.uint8)
     match(picture, picture, np.zeros((1, 2), np.intp), (-1, 1))
     np.median(ahead)  # which imports more of numpy
-    np.empty(16 << 20, np.uint8)  # freeing one large block teaches glibc to reuse the pictures' memory
-    gc.freeze()  # or a full collection would now and then walk all of numba, in the middle of a window
