@@ -11,7 +11,8 @@ import msgspec
 import zmq
 
 from edge_avloc.errors import InputError
-from edge_avloc.messages import CONTROL_ENDPOINT, PUBLISH_ENDPOINT, WINDOW_S, BasePose, Control, NeckPose, Snapshot
+from edge_avloc.messages import CONTROL_ENDPOINT, PUBLISH_ENDPOINT, WINDOW_S, Control, Snapshot
+from edge_avloc.reporter import Reporter
 
 HISTORY_S = 60.0
 FRESH_S = 2 * WINDOW_S
@@ -20,10 +21,11 @@ RENEWAL_S = 1.0  # far inside the service's 30 s, so that a restarted one soon k
 UNIX_TIMES_FROM = 1e9
 
 
-class Client:
+class Client(Reporter):
     """Receives snapshots and reports what the robot does, across restarts of the service. Threads may share one."""
 
     def __init__(self, publish: str = PUBLISH_ENDPOINT, control: str = CONTROL_ENDPOINT) -> None:
+        super().__init__()
         self._publish = publish
         self._context = zmq.Context()
         self._snapshots, self._control = self._context.socket(zmq.SUB), self._context.socket(zmq.PUSH)
@@ -39,7 +41,6 @@ class Client:
                 raise InputError(f"{endpoint!r} is no endpoint. Write it like {PUBLISH_ENDPOINT}.") from None
         self._connected_by_t = time.monotonic() + CONNECTING_S
         self._sending = threading.RLock()
-        self._utterances = 0
         self._news = threading.Condition()
         self._unread: Snapshot | msgspec.DecodeError | None = None
         self._received_t = -math.inf
@@ -83,36 +84,21 @@ class Client:
         total_s = sum(spoken_s.values())
         return {person: spoken_s[person] / total_s for person in sorted(spoken_s, key=lambda p: -spoken_s[p])}
 
-    def report_pose(self, yaw_deg: float, pitch_deg: float = 0.0, *, t: float | None = None) -> bool:
-        """The neck's measured pose, now or at `t`. Returns False, and drops it, if the service is not there."""
-        yaw_deg, pitch_deg = _finite(yaw_deg, pitch_deg)
-        return self._send(Control(head=NeckPose(yaw_deg, pitch_deg)), t)
-
-    def report_base(self, x_m: float, y_m: float, yaw_deg: float, *, t: float | None = None) -> bool:
-        """The base's pose from odometry; otherwise like `report_pose`."""
-        return self._send(Control(base=BasePose(*_finite(x_m, y_m, yaw_deg))), t)
-
     @contextmanager
     def robot_speaking(self) -> Iterator[None]:
         """While this lasts, the robot's own voice is credited to nobody. Blocks may overlap."""
         done = threading.Event()
 
-        def report(change: int = 0) -> None:
-            with self._sending:
-                self._utterances += change
-                self._send(Control(robot_speaking=self._utterances > 0))
-
         def renew() -> None:
             while not done.wait(RENEWAL_S):
-                report()
+                self._report_speaking(0)
 
-        report(+1)
-        threading.Thread(target=renew, name="edge-avloc speaking", daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
-            report(-1)
+        with super().robot_speaking():
+            threading.Thread(target=renew, name="edge-avloc speaking", daemon=True).start()
+            try:
+                yield
+            finally:
+                done.set()
 
     def close(self) -> None:
         with self._news:
@@ -128,14 +114,12 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, message: Control, t: float | None = None) -> bool:
-        if t is not None:
-            message = msgspec.structs.replace(message, t=_finite(t)[0])
+    def _send(self, report: Control) -> bool:
         with self._sending, suppress(zmq.Again):
             if not self._control.closed:
                 if (connecting_s := self._connected_by_t - time.monotonic()) > 0:
                     self._control.poll(math.ceil(1000 * connecting_s), zmq.POLLOUT)
-                self._control.send(msgspec.json.encode(message), zmq.DONTWAIT)
+                self._control.send(msgspec.json.encode(report), zmq.DONTWAIT)
                 return True
         return False
 
@@ -156,9 +140,3 @@ class Client:
                     self._unread, self._received_t = news, time.monotonic()
                     self._news.notify_all()
         self._snapshots.close(linger=0)
-
-
-def _finite(*values: float) -> list[float]:
-    if not all(map(math.isfinite, values)):
-        raise ValueError(f"A pose and its time must be finite numbers, not {values}.")
-    return [float(value) for value in values]

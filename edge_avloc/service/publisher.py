@@ -11,10 +11,12 @@ QUEUE = 50  # beyond this, a subscriber that does not read loses messages, and n
 
 class Publisher:
     def __init__(self, endpoint: str) -> None:
-        self._socket = bind(zmq.Context.instance(), zmq.PUB, endpoint, "publish", QUEUE)
+        self._context = zmq.Context()
+        self._socket = bind(self._context, zmq.PUB, endpoint, "publish", QUEUE)
 
     def send(self, snapshot: Snapshot) -> None:
         self._socket.send(msgspec.json.encode(snapshot))
 
     def close(self) -> None:
         self._socket.close(linger=200)
+        self._context.term()  # only then is the port free
