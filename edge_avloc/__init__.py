@@ -1,6 +1,21 @@
-"""Who is where and who is speaking, from a robot's stereo camera and microphones."""
+"""Who is where and who is speaking, from a robot's camera and microphones."""
+
+from typing import TYPE_CHECKING, Any
 
 from edge_avloc.client import Client
+from edge_avloc.errors import InputError
 from edge_avloc.messages import Person, Snapshot
 
-__all__ = ["Client", "Person", "Snapshot"]
+if TYPE_CHECKING:
+    from edge_avloc.localizer import Localizer
+
+__all__ = ["Client", "InputError", "Localizer", "Person", "Snapshot"]
+
+
+def __getattr__(name: str) -> Any:
+    """The estimator is loaded only when asked for, so that a program with just a `Client` stays small."""
+    if name == "Localizer":
+        from edge_avloc import localizer
+
+        return getattr(localizer, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -17,10 +17,12 @@ from edge_avloc.messages import CONTROL_ENDPOINT, PUBLISH_ENDPOINT
 DEFAULT_RIG = Path("/etc/edge-avloc/rig.toml")
 MAX_MICROPHONES = 8
 SPACING_M = (0.005, 1.0)
+REACH_M = 1.5  # no microphone of a head is this far from its camera, unless in centimetres or millimetres
+# Parsing a dotted key takes time and memory as the square of its length.
+LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){16}""")
 DEVICE_FORMATS = ("MJPG", "YUYV", "GREY")
 COMMAND_FORMATS = ("I420", "NV12", "YUYV", "GREY")
 
-Offset = Annotated[float, Meta(ge=-1000, le=1000)]
 Name = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
 OneOrTwo = Name | Annotated[list[Name], Meta(min_length=1, max_length=2)]
 
@@ -30,8 +32,8 @@ def as_list(names: str | list[str] | None) -> list[str]:
 
 
 class Camera(Struct, frozen=True):
-    kind: Literal["stereo", "single", "depth"] = "stereo"
     calibration: OneOrTwo | None = None
+    kind: Literal["stereo", "single", "depth"] = "stereo"
     fov_deg: Annotated[float, Meta(ge=10, le=170)] | None = None  # across the picture, instead of a calibration
     rotation_deg: Literal[0, 90, 180, 270] = 0  # how far clockwise the pictures must be turned to be upright
     device: OneOrTwo | None = None  # default: /dev/video0, unless there is a command
@@ -42,10 +44,12 @@ class Camera(Struct, frozen=True):
     baseline_m: Annotated[float, Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
-        if self.kind == "stereo" and not self.calibration:
-            raise ValueError('A stereo camera needs a `calibration`. Add calibration = "stereo.yml", or set `kind`')
-        if bool(self.calibration) == bool(self.fov_deg):
-            raise ValueError("Give either a `calibration` or `fov_deg`, the angle across the picture")
+        if self.kind == "stereo" and self.fov_deg:
+            raise ValueError('`fov_deg` is for one camera. Add kind = "single", or give a stereo `calibration` instead')
+        if self.calibration and self.fov_deg:
+            raise ValueError("There is both a `calibration` and `fov_deg`. Remove one")
+        if len(self.sources) > self.lenses:
+            raise ValueError(f"A {self.kind} camera has one `device` or `command`. Remove the other, or change `kind`")
         if self.device and self.command:
             raise ValueError("There is both a `device` and a `command`. Remove one")
         if len(set(self.sources)) < len(self.sources):
@@ -64,13 +68,17 @@ class Camera(Struct, frozen=True):
                 raise ValueError("The `command` has an unfinished quotation or escape. Finish it") from None
 
     @property
+    def lenses(self) -> int:
+        return 2 if self.kind == "stereo" else 1
+
+    @property
     def sources(self) -> list[str]:
-        """The devices or commands: one side by side, or left and right."""
+        """The devices or commands: one, which for stereo gives both pictures side by side, or left and right."""
         return as_list(self.command or self.device or "/dev/video0")
 
 
 class Microphones(Struct, frozen=True):
-    positions_m: list[tuple[Offset, Offset, Offset]]
+    positions_m: list[tuple[float, float, float]]
     channels: list[Annotated[int, Meta(ge=0)]] = []  # default: the first ones, in order
     mounting: Literal["head", "open"] = "open"
     device: Name | None = None
@@ -86,11 +94,25 @@ class Microphones(Struct, frozen=True):
             self.channels.extend(range(count))
         if len(self.channels) != count or len(set(self.channels)) != count:
             raise ValueError(f"Give a different channel for each of the {count} positions_m, not {self.channels}")
-        if self.channel_count and max(self.channels) >= self.channel_count:
-            raise ValueError(f"Channel {max(self.channels)} is beyond `channel_count`. Count channels from 0")
+        if self.playback_channel in self.channels:
+            raise ValueError(f"Channel {self.playback_channel} is a microphone's. Give `playback_channel` another")
+        if self.channel_count and self.channels_needed > self.channel_count:
+            raise ValueError(f"Channel {self.channels_needed - 1} is beyond `channel_count`. Count channels from 0")
         for pair in itertools.combinations(self.positions_m, 2):
             if not SPACING_M[0] <= math.dist(*pair) <= SPACING_M[1]:
                 raise ValueError(f"Two microphones are {math.dist(*pair):g} m apart. Give positions_m in metres")
+        for position in self.positions_m:
+            for axis, metres in zip("xyz", position):
+                if not abs(metres) < REACH_M:
+                    raise ValueError(
+                        f"A microphone's {axis} is {metres:g} m from the camera. Give positions_m in metres, "
+                        "such as 0.03 for 30 mm"
+                    )
+
+    @property
+    def channels_needed(self) -> int:
+        """The fewest that a device or file may have."""
+        return max(*self.channels, self.playback_channel or 0) + 1
 
     @property
     def on_head(self) -> bool:
@@ -148,7 +170,7 @@ EXAMPLES = {
     "camera.size": "size = [640, 480], for one camera's picture, up to [4096, 2160]",
     "camera.format": 'format = "MJPG"',
     "camera.fps": "fps = 30, from 10 to 60",
-    "camera.baseline_m": "baseline_m = 0.06",
+    "camera.baseline_m": "baseline_m = 0.06, in metres",
     "microphones": "[microphones] on a line of its own, above its keys",
     "microphones.positions_m": "positions_m = [[0.0, 0.08, 0.0], [0.0, -0.08, 0.0]], an [x, y, z] for each microphone",
     "microphones.channels": "channels = [0, 1]",
@@ -168,13 +190,22 @@ EXAMPLES = {
 
 def load_rig(path: Path | None = None) -> Rig:
     path = path or DEFAULT_RIG
+    text = read_text(path, "rig file")
+    if key := LONG_DOTTED_KEY.search(text):
+        line = text.count("\n", 0, key.start()) + 1
+        raise InputError(f"{path}, line {line}: a key has too many dots. A rig has tables of plain keys; remove it.")
     try:
-        tables = msgspec.toml.decode(read_text(path, "rig file"))
+        tables = msgspec.toml.decode(text)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(
             f'{path} is not valid TOML: {error}. Write each key once, with text in straight quotes ("left") and '
             "numbers with a point (0.08)."
         ) from None
+    return rig_from_tables(tables, path)
+
+
+def rig_from_tables(tables: dict[str, Any], path: Path) -> Rig:
+    """`path` names the rig in messages, and other paths are relative to its folder."""
     _refuse_unknown_keys(path, tables)
     try:
         rig = msgspec.convert(tables | {"path": path}, Rig)

@@ -1,15 +1,18 @@
 """What the senses delivered in 120 ms: the pipeline's only input."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-import cv2
 import numpy as np
 
 from edge_avloc.messages import WINDOW_S, Control
-from edge_avloc.windows.decoding import decode
+from edge_avloc.windows.decoding import Picture, decode, decode_depth
 
 MAX_PICTURE_SIZE = (4096, 2160)
 RATES_HZ = (8000, 192000)
+LOST_S = 0.5  # without data, before health says so
+
+Sense = Literal["camera", "microphones"]
 
 
 def samples_per_window(rate_hz: int) -> int:
@@ -22,10 +25,14 @@ class Frame:
 
     t: float
     size: tuple[int, int]  # width and height of one camera's picture
-    pictures: tuple[np.ndarray, ...]  # one side by side, or one a camera; JPEG bytes (1-D), grey or BGR pixels
+    pictures: tuple[Picture, ...]  # one side by side, or one a camera; JPEG bytes (1-D), grey or BGR pixels
     skew_s: float = 0.0  # how far apart two cameras took their pictures
     cameras: int = 2
-    depth: np.ndarray | None = None  # aligned to the picture: PNG bytes (1-D), or uint16 millimetres
+    depth: Picture | None = None  # aligned to the picture: PNG bytes (1-D), or uint16 millimetres
+
+    @property
+    def nbytes(self) -> int:
+        return sum(picture.nbytes for picture in self.pictures) + (0 if self.depth is None else self.depth.nbytes)
 
     def colour(self, shrink: int = 1) -> list[np.ndarray] | None:
         """Each camera's BGR picture at 1/`shrink` (1, 2, 4 or 8) of its size, or None if one is corrupt."""
@@ -37,14 +44,13 @@ class Frame:
 
     def depth_mm(self) -> np.ndarray | None:
         """Along the optical axis, 0 where unknown. It covers the picture, but may be of another size."""
-        is_png = self.depth is not None and self.depth.ndim == 1
-        return cv2.imdecode(self.depth, cv2.IMREAD_UNCHANGED) if is_png else self.depth  # type: ignore[arg-type]
+        return None if self.depth is None else decode_depth(self.depth)
 
     def _decode(self, shrink: int, colour: bool, top_share: float) -> list[np.ndarray] | None:
         size, half = (self.size[0] * self.cameras // len(self.pictures), self.size[1]), self.size[0] // shrink
         try:
             decoded = [decode(picture, size, shrink, colour, top_share) for picture in self.pictures]
-        except (ValueError, KeyError):  # simplejpeg raises the second for a header that is cut short
+        except ValueError:
             return None
         return decoded if len(decoded) == self.cameras else [decoded[0][:, :half], decoded[0][:, half : 2 * half]]
 
@@ -68,6 +74,7 @@ class Window:
     missed_sound: list[Sound] = field(default_factory=list)  # of the windows dropped just before this one, in order
     camera_lost: str | None = None  # why the device delivers nothing
     microphones_lost: str | None = None
+    sound_fault: str | None = None  # what is wrong with the sound's delivery, though it arrives
     warnings: list[str] = field(default_factory=list)
     overruns: int = 0  # windows dropped since the start
     capture_s: float = 0.0  # CPU time spent on this window before the pipeline got it

@@ -39,7 +39,17 @@ def load(tmp_path, text):
         (CAMERA + "fps = nan", "camera.fps", "10 to 60"),
         (CAMERA + "fsp = 30", "camera.fsp", "`camera.fps`"),
         (CAMERA + "baseline_m = 0,06", "line 3", "with a point"),
-        ("[camera]\n", "has no `calibration`", "stereo.yml"),
+        ("[camera]\nfov_deg = 70", "for one camera", 'kind = "single"'),
+        (CAMERA + 'kind = "single"\nfov_deg = 70', "both", "Remove one"),
+        (CAMERA + 'kind = "single"\ndevice = ["a", "b"]', "has one `device`", "change `kind`"),
+        ("[microphones]", "has no `positions_m`", "[x, y, z]"),
+        ("a" + ".a" * 20_000 + " = 1", "line 1", "too many dots"),
+        (CAMERA + "[" + '"a" . ' * 20_000 + "a]", "line 3", "too many dots"),
+        (MICROPHONES.replace(", 0]", ", 30]"), "z is 30 m", "0.03 for 30 mm"),
+        (MICROPHONES.replace("[0,", "[-8,"), "x is -8 m", "in metres"),
+        ("[microphones]\npositions_m = [[0, nan, 0]]", "y is nan", "in metres"),
+        (MICROPHONES + "playback_channel = 1", "a microphone's", "another"),
+        (MICROPHONES + "playback_channel = 5\nchannel_count = 4", "Channel 5", "from 0"),
         ("camera = 1", "`camera` is wrong", "[camera]"),
         (MICROPHONES + "channels = [1, 1]", "[1, 1]", "different channel"),
         (MICROPHONES + "channels = [1, 2]\nchannel_count = 2", "Channel 2", "from 0"),
@@ -50,6 +60,7 @@ def load(tmp_path, text):
         (MICROPHONES + '[network]\ncontrol = "tcp://127.0.0.1:5570"', "the same", "own port"),
         (MICROPHONES + '[network]\ntap = "tcp://127.0.0.1:5573"', "stays local", "ipc:///PATH"),
     ],
+    ids=lambda text: text[-40:],
 )
 def test_a_mistake_is_named_with_its_remedy(tmp_path, text, cause, remedy):
     with pytest.raises(InputError) as refusal:

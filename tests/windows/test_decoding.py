@@ -21,6 +21,9 @@ FORMS = {
     "restart markers": (jpeg(PICTURE, cv2.IMWRITE_JPEG_RST_INTERVAL, 5),),
     "progressive": (jpeg(PICTURE, cv2.IMWRITE_JPEG_PROGRESSIVE, 1),),
     "padded": (np.pad(jpeg(PICTURE), (0, 99)),),
+    "padded before the end": (np.insert(jpeg(PICTURE), -2, [0] * 99),),
+    "stray bytes in the header": (np.insert(jpeg(PICTURE), 20, [0, 1, 0xFF, 0]),),
+    "no end marker": (jpeg(PICTURE)[:-2],),
 }
 
 
@@ -33,8 +36,25 @@ def test_every_form_gives_both_pictures_whole_or_in_part(form, shrink):
     ):
         expected = cv2.resize(half[:248], None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
         assert cv2.absdiff(colour[: len(expected)], expected).mean() < 4
-        assert len(top) >= 0.4 * len(whole) and (len(top) < 0.5 * len(whole) or form == "progressive")
+        assert len(top) >= 0.4 * len(whole) and (
+            len(top) < 0.5 * len(whole) or form in ("progressive", "no end marker")
+        )
         np.testing.assert_array_equal(top, whole[: len(top)])
+
+
+@pytest.mark.parametrize("form", ["JPEG", "restart markers", "progressive", "stray bytes in the header"])
+@pytest.mark.parametrize("ending", [[], [0xFF, 0xD9], [0] * 9999])
+def test_half_a_jpeg_is_refused(form, ending):
+    whole = FORMS[form][0]
+    frame = Frame(0.0, SIZE, (np.append(whole[: len(whole) // 2], np.array(ending, np.uint8)),))
+    assert frame.colour() is None and frame.grey(2) is None and frame.grey(1, 0.8) is None
+
+
+def test_depth_is_decoded_only_from_a_whole_png_of_16_bits():
+    depth_mm = np.arange(60_000, dtype=np.uint16).reshape(200, 300)
+    whole, shallow = (cv2.imencode(".png", picture)[1].ravel() for picture in (depth_mm, PICTURE))
+    np.testing.assert_array_equal(Frame(0.0, SIZE, (), depth=whole).depth_mm(), depth_mm)
+    assert all(Frame(0.0, SIZE, (), depth=png).depth_mm() is None for png in (whole[:200], whole[:0], shallow))
 
 
 def test_a_damaged_jpeg_is_refused_or_keeps_its_shape():

@@ -1,0 +1,166 @@
+"""The estimator inside a program that already owns the camera and the microphones."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edge_avloc.messages import WINDOW_S, Control, Snapshot
+from edge_avloc.pipeline import Pipeline
+from edge_avloc.reporter import Reporter
+from edge_avloc.rig.calibration import Size, load_calibration
+from edge_avloc.rig.settings import Rig, load_rig, rig_from_tables
+from edge_avloc.windows.cutter import BACKLOG_S, Cutter
+from edge_avloc.windows.progress import NAMES, Progress, checked_time
+from edge_avloc.windows.pushes import PushError, checked_frame, checked_rate, checked_samples
+from edge_avloc.windows.window import Sense, Window
+
+UNIX_TIMES_FROM = 1e9
+WARNING_S = 3.0
+Picture = ArrayLike | bytes
+
+
+class Localizer(Reporter):
+    """Push pictures, sound and reports with their times, in seconds on any one clock, and poll for snapshots.
+
+    Pushes return at once, and may come from any thread. The work is done in `poll`.
+    """
+
+    def __init__(
+        self,
+        rig: str | os.PathLike[str] | Rig | None = None,
+        *,
+        camera: Mapping[str, Any] | None = None,
+        microphones: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Takes a rig file, or its tables with the same keys."""
+        super().__init__()
+        self.rig = _rig_of(rig, {"camera": camera, "microphones": microphones})
+        self._calibration = load_calibration(self.rig) if self.rig.camera else None
+        self._picture_size: Size | None = None
+        self._pushing, self._polling = threading.Lock(), threading.RLock()
+        self._start_cutting()
+        self._pipeline, self._stepped_cutter = Pipeline(self.rig), self._cutter
+
+    def push_frame(
+        self, pixels: Picture, t: float, *, right: Picture | None = None, depth_mm: Picture | None = None
+    ) -> None:
+        """A picture taken at `t`: BGR, grey or a JPEG's bytes. A stereo pair comes side by side, or with `right`."""
+        if not (self.rig.camera and self._calibration):
+            raise PushError("The rig has no [camera]. Add one, or push no frames.")
+        frame = checked_frame(self.rig.camera, checked_time(t), pixels, right, depth_mm, self._picture_size)
+        if frame.size != self._picture_size:
+            self._calibration.fitted_to(frame.size)  # refuses here, rather than in some later poll
+            self._picture_size = frame.size
+        with self._pushing:
+            if self._accepts("camera", frame.t):
+                self._cutter.push_frame(frame)
+
+    def push_sound(self, samples: ArrayLike, t: float, rate_hz: float | None = None) -> None:
+        """Any number of rows of int or float samples, with a column for each channel. `t` is the first row's."""
+        if not self.rig.microphones:
+            raise PushError("The rig has no [microphones]. Add them, or push no sound.")
+        t, rate_hz = checked_time(t), checked_rate(rate_hz, self.rig.microphones)
+        block = checked_samples(samples, self.rig.microphones)
+        with self._pushing:
+            if len(block) and self._accepts("microphones", t, len(block) / rate_hz):
+                self._cutter.push_sound(block, t, rate_hz)
+
+    def poll(self, now_t: float | None = None) -> list[Snapshot]:
+        """A snapshot for each window that has become complete, oldest first.
+
+        Given the time on the pushes' clock, snapshots keep coming even when every sense has stopped.
+        """
+        now_t = -math.inf if now_t is None else checked_time(now_t)
+        with self._polling:
+            snapshots = []
+            while window := self._next_window(now_t):
+                snapshots.append(self._pipeline.step(window))
+            return snapshots
+
+    def _send(self, report: Control) -> bool:
+        with self._pushing:
+            reached_t = self._progress.reached_t
+            if report.t is None:
+                report = msgspec.structs.replace(report, t=reached_t if math.isfinite(reached_t) else None)
+            elif (
+                math.isfinite(reached_t) and not self._progress.started_t - BACKLOG_S < report.t < reached_t + BACKLOG_S
+            ):
+                self._warn("Dropped a report: its `t` is far from the pushes'. Use one clock for all, or give none.")
+                return False
+            self._cutter.push_control(report)
+            return True
+
+    def _start_cutting(self) -> None:
+        senses: list[Sense] = [sense for sense in ("camera", "microphones") if getattr(self.rig, sense)]
+        self._cutter, self._progress = Cutter(self.rig, self._why_lost), Progress(senses)
+        self._has_cut = False
+        self._warnings: dict[str, int] = {}  # for how many more windows each stands
+
+    def _accepts(self, sense: Sense, t: float, length_s: float = 0.0) -> bool:
+        if self._progress.goes_back(sense, t):
+            self._start_cutting()
+            self._warn("The clock was set back, so everyone is tracked anew.")
+        progress = self._progress
+        if sense == "camera" and sense in progress.last and t <= progress.last[sense].t:
+            return False  # a newer picture has overtaken it
+        progress.note(sense, t, length_s)
+        if not (self._has_cut or self._cutter.overruns):
+            self._cutter.begin(progress.first_t)
+        return not progress.is_far_behind(sense)
+
+    def _next_window(self, now_t: float) -> Window | None:
+        started_s = time.thread_time()
+        with self._pushing:
+            cutter, progress = self._cutter, self._progress
+            if not progress.last:  # nothing was pushed yet, so only `now_t` can start the clock
+                if not math.isfinite(now_t):
+                    return None
+                if now_t < progress.first_t:
+                    progress.first_t = now_t
+                    cutter.begin(now_t)
+            latest_t = max(now_t, progress.reached_t)
+            if (resumed_t := min(cutter.first_waiting_t, latest_t)) - cutter.next_end_t > 2 * BACKLOG_S:
+                cutter.begin(resumed_t - BACKLOG_S)  # after a long pause, only enough empty windows to forget everyone
+            if not progress.is_complete(cutter.next_end_t, cutter.has_sound(), now_t):
+                return None
+            self._has_cut = True
+            warnings = list(self._warnings)
+            self._warnings = {text: windows - 1 for text, windows in self._warnings.items() if windows > 1}
+        window = cutter.cut()
+        window.warnings = warnings
+        window.end_unix_t = window.end_t if window.end_t > UNIX_TIMES_FROM else None
+        window.capture_s = time.thread_time() - started_s
+        if cutter is not self._stepped_cutter:  # the filters cannot go back in time
+            self._pipeline, self._stepped_cutter = Pipeline(self.rig), cutter
+        return window
+
+    def _warn(self, text: str) -> None:
+        self._warnings[text] = round(WARNING_S / WINDOW_S)
+
+    def _why_lost(self, sense: Sense) -> str:
+        if self._progress.is_far_behind(sense) and self._progress.is_pushing(sense):
+            return f"Each {NAMES[sense]} that is pushed is far older than the other sense. Use one clock for both."
+        return f"No {NAMES[sense]} is being pushed. Check the device, and the program's calls of push_{NAMES[sense]}."
+
+
+def _rig_of(rig: str | os.PathLike[str] | Rig | None, tables: dict[str, Mapping[str, Any] | None]) -> Rig:
+    given = {name: dict(table) for name, table in tables.items() if table is not None}
+    if (rig is None) != bool(given) or isinstance(rig, Mapping):
+        raise PushError(
+            'Give Localizer a rig file or its tables, such as camera={"kind": "single", "fov_deg": 70}, but not both.'
+        )
+    if rig is None:
+        return rig_from_tables(msgspec.to_builtins(given, enc_hook=_plain), Path("Localizer"))
+    return rig if isinstance(rig, Rig) else load_rig(Path(rig))
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value).tolist()
