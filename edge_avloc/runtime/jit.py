@@ -1,19 +1,46 @@
 """How every kernel is compiled.
 
-`nogil` lets the capture threads run meanwhile. numba's cache does not notice a change to a callee in another
-module: after editing `geometry.py` or `rig/acoustics.py`, delete the `__pycache__` folders.
+Compile time follows the amount of code that numba generates. These are dear: assigning one array to a slice of
+another, array methods such as `mean` and `argmax`, large tuples as arguments, and calling a kernel with several types.
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher
+
+from edge_avloc.runtime.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable)
 
-# Enough for LLVM to vectorise sums, on NEON too, while NaN and infinity keep their meaning.
-FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+OPTIONS = {
+    "nopython": True,
+    "nogil": True,  # so that the capture threads run meanwhile
+    # Enough for LLVM to vectorise sums, on NEON too, while NaN and infinity keep their meaning.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,  # C never calls a kernel
+}
+
+
+class Kernel(CPUDispatcher):
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function, targetoptions=dict(OPTIONS))
+        self._cache = KernelCache(function, OPTIONS)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What numba sees when another kernel names this one."""
+        return numba.typeof(self._as_callee)
+
+    @cached_property
+    def _as_callee(self) -> Callable:
+        """Without the wrapper that unpacks Python's objects, which often takes longer to compile than the kernel."""
+        return numba.jit(no_cpython_wrapper=True, **OPTIONS)(self.py_func)
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")(function))
+    """Compiles `function` when it is first called. With NUMBA_DISABLE_JIT=1 it stays Python, for a debugger."""
+    return function if numba.config.DISABLE_JIT else cast(Function, Kernel(function))  # type: ignore[attr-defined]

@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge_avloc.runtime.folders import user_cache
+
 FOLDER_VARIABLE = "EDGE_AVLOC_MODELS"
 TIMEOUT_S = 3.0
 
@@ -29,8 +31,7 @@ class Model:
     @property
     def path(self) -> Path:
         """Where the file belongs, whether or not it is there."""
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "edge-avloc"
-        return Path(os.environ.get(FOLDER_VARIABLE) or cache) / self.name
+        return Path(os.environ.get(FOLDER_VARIABLE) or user_cache()) / self.name
 
     def is_present(self) -> bool:
         return os.access(self.path, os.R_OK) and hashlib.sha256(self.path.read_bytes()).hexdigest() == self.sha256
