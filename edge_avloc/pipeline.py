@@ -1,17 +1,20 @@
 """Windows in, snapshots out: the one path that live runs, replays, the demo and the tests share."""
 
+import math
 import secrets
 import time
 
 from edge_avloc.fusion import report
 from edge_avloc.fusion.attention import choose_speaker
 from edge_avloc.fusion.speaking import SpeakingModel
+from edge_avloc.fusion.talkers import Moment
 from edge_avloc.fusion.track import Track
 from edge_avloc.fusion.tracker import Tracker
 from edge_avloc.hearing.ears import LAG_S, Ears
 from edge_avloc.inspection.gather import inspect
 from edge_avloc.inspection.internals import Internals
 from edge_avloc.messages import MAX_PEOPLE, WINDOW_S, Health, SensorState, Snapshot
+from edge_avloc.monitors.door import CameraMonitor, Monitors
 from edge_avloc.monitors.microphones import MicrophoneMonitor
 from edge_avloc.observations.heard import Heard
 from edge_avloc.observations.seen import Seen
@@ -24,6 +27,8 @@ from edge_avloc.vision.eyes import Eyes
 from edge_avloc.windows.window import Frame, Window
 
 SIGHT_LASTS_S = 0.3  # without a new frame, as from a slow camera
+SOUND_TIMING_S = 0.02  # a window's sound is spread in time, so a head that turns smears it
+SNAP_RAD_S, ALERT_S = 0.8, 8.0  # a head that has turned so fast may do so again, and no picture is skipped for a while
 
 
 class Pipeline:
@@ -37,18 +42,18 @@ class Pipeline:
         if calibration and picture_size:
             calibration.fitted_to(picture_size)  # refuses before any download
         faces, speech = models.find(models.FACES if rig.camera else None, models.SPEECH if rig.microphones else None)
-        self.eyes = Eyes(calibration, faces) if calibration else None
+        self.eyes = Eyes(rig.camera, calibration, faces) if rig.camera and calibration else None
         if self.eyes and picture_size:
             self.eyes.fit_to(picture_size)
         self.ears = Ears(rig.microphones, speech) if rig.microphones else None
         self.tracker = Tracker(SpeakingModel(self.ears.gate.detector.name) if self.ears else None)
-        self.microphones = MicrophoneMonitor(rig.microphones, bool(rig.camera)) if rig.microphones else None
-        self.seen: Seen | None = None  # in the last step
+        self.monitors = Monitors(rig, self.eyes.detector if self.eyes else None)
+        self.seen: Seen | None = None  # in the last picture; None while the camera is blind
         self.heard: Heard | None = None
         self.robot = Robot()
         self._run_id, self._seq = secrets.token_hex(4), -1
         self._speaker: Track | None = None
-        self._frame: Frame | None = None  # the last one that was usable
+        self._frame_t = self._alert_t = -math.inf
         load_kernels()
 
     def step(self, window: Window) -> Snapshot:
@@ -57,18 +62,11 @@ class Pipeline:
         robot, tracker, end_t = self.robot, self.tracker, window.end_t
         self._seq += 1
         robot.hear_from(window.controls, end_t)
-        frame = window.frames[-1] if window.frames else None
-        heard_t = end_t - LAG_S
-        tracker.advance(frame.t if frame else heard_t)
-        seeing = self._look(frame, end_t)
-
-        audible, pose = robot.is_audible(end_t), robot.pose(heard_t)
-        self.heard = heard = self._listen(window, audible)
-        tracker.fuse(heard, pose, robot.turn_rate(tracker.t), audible, end_t)
-        if self.microphones:
-            self.microphones.compare(heard, self.seen, audible)
+        self._look(window.frames[-1] if window.frames else None, end_t)
+        self._listen(window)
+        self.monitors.poses.update(robot)
         pose = robot.pose(end_t)
-        tracker.age(WINDOW_S, pose, self.eyes.sees if self.eyes and seeing else None)
+        tracker.age(WINDOW_S, pose, self.eyes.sees if self.eyes and self.seen else None)
 
         listed, health = [track for track in tracker.tracks if track.is_listed], self._health(window)
         if len(listed) > MAX_PEOPLE:
@@ -82,7 +80,7 @@ class Pipeline:
             t=end_t,
             t_unix=window.end_unix_t,
             speaker=speaker.id if speaker else None,
-            look_at=report.look_at(speaker, ahead_s, robot.base(end_t), array, head) if speaker else None,
+            look_at=report.look_at(speaker, ahead_s, pose, robot.on_base(end_t), array, head) if speaker else None,
             head=head,
             robot_speaking=robot.is_speaking(end_t),
             people=sorted((report.describe(track, ahead_s, pose, array) for track in listed), key=lambda p: p.id),
@@ -92,55 +90,66 @@ class Pipeline:
 
     def internals(self) -> Internals:
         """The last step's observations and their assignments."""
-        frame_t, pose = self._frame.t if self._frame else None, self.robot.pose(self.tracker.t)
-        return inspect(self.tracker.clustering, self.eyes, self.ears, self.heard, pose, frame_t, self.faults)
+        optics = self.eyes.optics if self.eyes else None
+        return inspect(self.tracker, optics, self.ears, self.seen, self.heard, self.faults)
 
     @property
     def faults(self) -> dict[str, str]:
         """The code of each fault that stands, with its cause and remedy."""
-        return self._camera_faults | self._microphone_faults
+        return self.monitors.faults
 
-    def _look(self, frame: Frame | None, end_t: float) -> bool:
-        """Whether the camera is giving usable pictures."""
-        eyes, tracker = self.eyes, self.tracker
+    def _look(self, frame: Frame | None, end_t: float) -> None:
+        eyes, watch, robot, tracker = self.eyes, self.monitors.camera, self.robot, self.tracker
+        is_urgent = end_t < self._alert_t or tracker.is_restless or (watch and watch.faults)
+        self._frame_t = frame.t if frame else self._frame_t
+        if not (eyes and watch and frame and (is_urgent or eyes.is_due(frame.t))):
+            tracker.advance(end_t - LAG_S)
+            if self.seen and end_t - self._frame_t > SIGHT_LASTS_S:
+                self._go_blind(end_t)
+            return
+        tracker.advance(frame.t)
+        view = eyes.open(frame)
+        if not watch.is_usable(view) or not view:
+            self._go_blind(frame.t)
+            return
+        robot.look(frame.t, eyes.turn(view, robot.expected_turn(frame.t)))
+        pose = robot.pose(frame.t)
+        self.seen = eyes.look(view, tracker.expectations(pose, self._seq))
+        tracker.see(self.seen, pose, robot.doubt_rad(frame.t))
+        watch.compare(view, self.seen)
+
+    def _go_blind(self, t: float) -> None:
+        assert self.eyes
         self.seen = None
-        if eyes and frame:
-            pose = self.robot.pose(frame.t)
-            self.seen = eyes.look(frame, tracker.expectations(pose, self._seq))
-            self._frame = frame if self.seen else None
-            if self.seen:
-                tracker.see(self.seen, pose)
-                return True
-        if self._frame and end_t - self._frame.t < SIGHT_LASTS_S:
-            return True
-        tracker.lose_sight()
-        return False
+        self.eyes.blink()
+        self.robot.look(t, None)
+        self.tracker.lose_sight()
 
-    def _listen(self, window: Window, robot_audible: bool) -> Heard | None:
-        if not (self.ears and self.microphones and window.sound):
-            return None
-        return self.ears.listen(window.sound, window.missed_sound, self.microphones.check(window.sound), robot_audible)
-
-    @property
-    def _camera_faults(self) -> dict[str, str]:
-        return self.eyes.monitor.faults if self.eyes else {}
-
-    @property
-    def _microphone_faults(self) -> dict[str, str]:
-        return self.microphones.faults if self.microphones else {}
+    def _listen(self, window: Window) -> None:
+        robot, watch, end_t, heard_t = self.robot, self.monitors.microphones, window.end_t, window.end_t - LAG_S
+        audible, turn_rate = robot.is_audible(end_t), robot.turn_rate(heard_t)
+        self._alert_t = end_t + ALERT_S if turn_rate > SNAP_RAD_S else self._alert_t
+        self.heard = None
+        if self.ears and watch and window.sound:
+            self.heard = self.ears.listen(window.sound, window.missed_sound, watch.check(window.sound), audible)
+        blur_rad = math.hypot(SOUND_TIMING_S * turn_rate, robot.doubt_rad(heard_t))
+        self.tracker.fuse(self.heard, Moment(self.tracker.t, end_t, robot.pose(heard_t), turn_rate, blur_rad, audible))
+        if watch:
+            watch.compare(self.heard, self.seen, audible)
 
     def _health(self, window: Window) -> Health:
-        warnings = list(window.warnings)
+        warnings, monitors = list(window.warnings), self.monitors
 
-        def state(present: object, lost: str | None, faults: dict[str, str]) -> SensorState:
+        def state(monitor: CameraMonitor | MicrophoneMonitor | None, lost: str | None) -> SensorState:
+            faults = monitor.faults if monitor else {}
             warnings.extend([lost] if lost else faults.values())
-            return "absent" if not present else "lost" if lost else "degraded" if faults else "ok"
+            return "absent" if not monitor else "lost" if lost else "degraded" if faults else "ok"
 
         return Health(
-            camera=state(self.eyes, window.camera_lost, self._camera_faults),
-            microphones=state(self.ears, window.microphones_lost, self._microphone_faults),
+            camera=state(monitors.camera, window.camera_lost),
+            microphones=state(monitors.microphones, window.microphones_lost),
             face_detector=self.eyes.detector.name if self.eyes else None,
             speech_detector=self.ears.gate.detector.name if self.ears else None,
             overruns=window.overruns,
-            warnings=warnings,
+            warnings=[*warnings, *monitors.poses.faults.values()],
         )

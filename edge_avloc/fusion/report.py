@@ -9,7 +9,7 @@ from edge_avloc.rig.geometry import Pose, angles_deg
 
 # Errors that last from frame to frame, which the filter cannot know of.
 CENTRE_BIAS_M = 0.007  # where on a face its centre is
-RANGE_BIAS, HEARING_BIAS = 0.005, 0.025  # of the range; the second for anyone not seen
+HEARING_BIAS = 0.025  # of the range, for anyone not seen
 
 
 def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -> Person:
@@ -19,7 +19,8 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -
     azimuth_deg, elevation_deg = angles_deg(position if track.has_range else array.in_front(position))
     position_m = velocity_mps = covariance_m2 = None
     if track.has_range:
-        spread = pose.rotation.T @ covariance[:3, :3] @ pose.rotation + RANGE_BIAS**2 * position[:, None] * position
+        spread = pose.rotation.T @ covariance[:3, :3] @ pose.rotation
+        spread += track.range_doubt**2 * position[:, None] * position
         spread.flat[::4] += CENTRE_BIAS_M**2 + (0.0 if track.face else HEARING_BIAS**2 * position @ position)
         position_m, velocity_mps = (
             tuple(position.round(4).tolist()),
@@ -41,12 +42,15 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -
         first_t=round(track.first_t, 3),
         last_seen_t=track.last_seen_t and round(track.last_seen_t, 3),
         last_spoke_t=voice.spoke_t,
+        facing=track.face.facing if track.face else None,
     )
 
 
-def look_at(track: Track, ahead_s: float, base: Pose, array: MicrophoneArray, head: HeadPose | None) -> HeadPose:
+def look_at(
+    track: Track, ahead_s: float, pose: Pose, on_base: np.ndarray, array: MicrophoneArray, head: HeadPose | None
+) -> HeadPose:
     """A pose on the base and not a turn from the present one, so it stays right however late it is read."""
-    yaw_deg, pitch_deg = angles_deg(base.to_head(track.predicted(ahead_s)[0][:3]))
+    yaw_deg, pitch_deg = angles_deg(on_base @ pose.to_head(track.predicted(ahead_s)[0][:3]))
     if not track.has_range and array.dimensions < 3:  # the elevation is unknown, so leave the neck's alone
         pitch_deg = head.pitch_deg if head else 0.0
     return HeadPose(_azimuth(yaw_deg), round(pitch_deg, 2))

@@ -5,19 +5,22 @@ import math
 import numpy as np
 
 from edge_avloc.fusion import kalman
+from edge_avloc.fusion.existence import Existence
 from edge_avloc.fusion.speaking import Voice
 from edge_avloc.fusion.weights import StreamWeight
 from edge_avloc.observations.seen import Sighting
 
 SEEN_NOISE = np.array([0.05, 0.05, 0.01])  # m²/s³ of acceleration: people keep their height
 UNSEEN_NOISE = np.array([0.05, 0.05, 0.002])
-SEEN_COAST_S, UNSEEN_COAST_S = 3.0, 0.8
-START_SPREAD = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 0.1])
+SEEN_COAST_S, UNSEEN_COAST_S = 3.0, 0.8  # over which a velocity fades
+START_SPREAD = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 0.1])  # of position and velocity
 WALKING_MPS, RUNNING_MPS = 0.2, 2.5
-STRIDE_S = 0.7
+STRIDE_S = 0.7  # two sightings any further apart say little of the present velocity
+LEAVING_S = 0.5  # whoever is out of view so soon after they were lost has walked out
 
 # How long someone stays listed while neither seen nor heard.
 WALKED_OUT_S, HIDDEN_S, OUT_OF_VIEW_S = 1.5, 3.0, 20.0
+EARNED = 5.0  # but at most this many times as long as they were seen, since a glimpse may have been a mistake
 REMEMBERED_S = 60.0  # and how long they can still get their id back
 UNCONFIRMED_S = 1.5
 
@@ -26,6 +29,8 @@ class Track:
     def __init__(self, position: np.ndarray, t: float) -> None:
         self.id: int | None = None  # given once confirmed
         self.face: Sighting | None = None
+        self.existence: Existence | None = None  # of their face
+        self.range_doubt = 0.0  # as a share of the range
         self.voice = Voice()
         self.weight = StreamWeight()
         self.seen_s = 0.0
@@ -77,10 +82,15 @@ class Track:
         elif self.last_seen_t is None:
             self.absence += dt_s / self.voice.listed_s
         else:
-            just_lost = t - self.last_seen_t < 0.5 and self.noticed_t <= self.last_seen_t + dt_s
+            just_lost = t - self.last_seen_t < LEAVING_S and self.noticed_t <= self.last_seen_t + dt_s
             self.walked_out |= just_lost and in_view is False and math.hypot(*self.velocity) > WALKING_MPS
-            hidden_s = min(3 * self.seen_s, HIDDEN_S)  # a glimpse may have been a mistake
-            self.absence += dt_s / (WALKED_OUT_S if self.walked_out else hidden_s + dt_s if in_view else OUT_OF_VIEW_S)
+            listed_s = WALKED_OUT_S if self.walked_out else HIDDEN_S if in_view else OUT_OF_VIEW_S
+            self.absence += dt_s / min(listed_s, EARNED * (self.seen_s + self.voice.spoken_s) + dt_s)
+
+    def succeed(self, old: "Track") -> None:
+        """This is the person that `old` was, and so takes their id and their past."""
+        self.id, self.first_t, self.seen_s = old.id, old.first_t, self.seen_s + old.seen_s
+        self.voice = old.voice if old.voice.spoken_s >= self.voice.spoken_s else self.voice
 
     def is_forgotten(self, t: float) -> bool:
         if self.id is None:

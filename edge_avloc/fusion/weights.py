@@ -27,7 +27,7 @@ class StreamWeight:
     def __init__(self) -> None:
         self._audio_rad, self._jitter_rad, self._last_video_rad = USUAL_AUDIO_RAD, USUAL_VIDEO_RAD, 0.0
 
-    def observe(self, audio_rad: float, video_rad: float) -> None:
+    def observe(self, audio_rad: float, video_rad: float, haze: float = 0.0) -> None:
         """Takes each stream's innovation, as an angle. The video's keeps its sign."""
         jitter_rad, self._last_video_rad = abs(video_rad - self._last_video_rad) / math.sqrt(2), video_rad
         self._audio_rad += (1 - KEPT) * (abs(audio_rad) + FLOOR_RAD - self._audio_rad)

@@ -2,24 +2,23 @@
 
 import numpy as np
 
-from edge_avloc.fusion.clustering import Clustering
+from edge_avloc.fusion.tracker import Tracker
 from edge_avloc.hearing.ears import Ears
 from edge_avloc.inspection.internals import Cluster, Internals, Point
 from edge_avloc.observations.heard import Heard
-from edge_avloc.rig.geometry import Pose
-from edge_avloc.vision.eyes import Eyes
-from edge_avloc.vision.face import moved
+from edge_avloc.observations.seen import Seen
+from edge_avloc.vision.optics import Optics
 
 
 def inspect(
-    clustering: Clustering,
-    eyes: Eyes | None,
+    tracker: Tracker,
+    optics: Optics | None,
     ears: Ears | None,
+    seen: Seen | None,
     heard: Heard | None,
-    pose: Pose,
-    frame_t: float | None,
     faults: dict[str, str],
 ) -> Internals:
+    clustering = tracker.clustering
     m, itds, array = clustering.mixture, clustering.itds, clustering.array
     ids = [*(track.id for track in clustering.tracks), None]
     classes = [*range(len(clustering.tracks)), -1]
@@ -28,15 +27,15 @@ def inspect(
     period_s = itds.period_s[:, None]
     spread_s = float(np.sqrt(np.median(itds.variance_s2))) if len(itds.band) else 0.0
 
-    points = []
-    if eyes and eyes.stereo and len(clustering.points):
-        point_classes = m.point_posterior[: len(clustering.points), classes].argmax(axis=1)
-        offsets_px = np.concatenate([face.offsets_px for face in eyes.faces])
-        for centre, offset_px, n in zip(pose.to_head(clustering.points), offsets_px, point_classes):
-            if pixels := eyes.stereo.frame_pixels(moved(centre, offset_px)):
-                points.append(Point(pixels, tuple(centre.tolist()), ids[n]))
+    points = [
+        Point(pixels, tuple(centre.tolist()), track.id)
+        for track in tracker.tracks
+        if track.face and optics
+        for centre, offset in zip(track.face.points_m, track.face.offsets_m)
+        if (pixels := optics.frame_pixels(centre + offset))
+    ]
     return Internals(
-        frame_t=frame_t,
+        frame_t=seen.t if seen else None,
         points=points,
         pairs=[(ears.wiring.places[i], ears.wiring.places[j]) for i, j in ears.array.pairs]
         if ears and ears.array

@@ -22,10 +22,15 @@ class Pose:
     yaw: float
 
     @classmethod
-    def facing(cls, yaw: float, pitch: float = 0.0, x_m: float = 0.0, y_m: float = 0.0) -> "Pose":
+    def facing(
+        cls, yaw: float, pitch: float = 0.0, x_m: float = 0.0, y_m: float = 0.0, z_m: float = 0.0, roll: float = 0.0
+    ) -> "Pose":
+        """Turned to the left by `yaw`, then up by `pitch`, and then leaning to its right by `roll`."""
         cy, sy, cp, sp = math.cos(yaw), math.sin(yaw), math.cos(pitch), math.sin(pitch)
         rotation = np.array([[cy * cp, -sy, -cy * sp], [sy * cp, cy, -sy * sp], [sp, 0.0, cp]])
-        return cls(rotation, np.array([x_m, y_m, 0.0]), yaw)
+        if roll:
+            rotation = rotation @ [[1, 0, 0], [0, math.cos(roll), -math.sin(roll)], [0, math.sin(roll), math.cos(roll)]]
+        return cls(rotation, np.array([x_m, y_m, z_m]), yaw)
 
     def to_world(self, points: np.ndarray) -> np.ndarray:
         return points @ self.rotation.T + self.origin

@@ -1,78 +1,88 @@
-"""What the robot has said of itself: its head's pose, its base's pose and its own voice, at any recent moment."""
+"""The robot at any recent moment: its head's pose and its own voice, from what it says and what its camera sees."""
 
 import bisect
 import math
 
-from edge_avloc.messages import BasePose, Control, HeadPose
-from edge_avloc.rig.geometry import Pose, wrap_degrees
+import numpy as np
 
-MEMORY_S = 2.0
+from edge_avloc.messages import Control, HeadPose, NeckPose
+from edge_avloc.observations.seen import Turn
+from edge_avloc.rig.geometry import Pose, angles_deg, wrap_degrees
+from edge_avloc.robot.heading import Heading
+from edge_avloc.robot.joint import Joint
+from edge_avloc.robot.odometry import Odometry
+from edge_avloc.robot.timeline import MEMORY_S
+
 ECHO_S = 0.3  # a room rings on, and a loudspeaker's buffer runs late
-JUMP_M, JUMP_DEG, TOP_MPS, TOP_DEG_S = 0.3, 30.0, 3.0, 360.0  # beyond these, odometry was reset or relocalised
-Values = tuple[float, ...]
-
-
-class Timeline:
-    """Values interpolated between messages and held beyond them. The first value is a yaw in degrees."""
-
-    def __init__(self) -> None:
-        self.entries: list[tuple[float, Values]] = []
-
-    def add(self, t: float, values: Values) -> None:
-        bisect.insort(self.entries, (t, values), key=lambda entry: entry[0])
-
-    def forget(self, t: float) -> None:
-        del self.entries[: max(self._after(t) - 1, 0)]
-
-    def at(self, t: float) -> Values | None:
-        after = self._after(t)
-        if not 0 < after < len(self.entries):
-            return self.entries[-1 if after else 0][1] if self.entries else None
-        (t0, first), (t1, second) = self.entries[after - 1 : after + 1]
-        second = (first[0] + wrap_degrees(second[0] - first[0]), *second[1:])
-        return tuple(a + (b - a) * (t - t0) / (t1 - t0) for a, b in zip(first, second))
-
-    def _after(self, t: float) -> int:
-        return bisect.bisect(self.entries, t, key=lambda entry: entry[0])
+RATE_SPAN_S = 0.06  # each way
 
 
 class Robot:
     def __init__(self) -> None:
-        self._head, self._base = Timeline(), Timeline()
-        self._odometry_origin = (0.0, 0.0, 0.0)  # in the world: yaw, x, y
+        self.neck = Joint(axes=2, rest=(0.0,) * 6)  # yaw, pitch, roll, and the lenses' x, y and z on the base
+        self.base = Joint(axes=1, rest=(0.0,) * 3)  # yaw, x, y
+        self.heading = Heading(self.neck, self.base)
+        self._odometry = Odometry()
+        self._lenses_from_m: tuple[float, float, float] | None = None
         self._voice: list[tuple[float, bool]] = [(-math.inf, False)]
 
     def hear_from(self, controls: list[Control], now_t: float) -> None:
         for control in controls:
             t = now_t if control.t is None else control.t
-            if control.head:
-                self._head.add(t, (control.head.yaw_deg, control.head.pitch_deg))
+            if head := control.head:
+                self.neck.reports.add(t, (head.yaw_deg, head.pitch_deg, head.roll_deg, *self._lenses_m(head)))
             if control.base:
-                self._base.add(t, self._in_world(t, control.base))
+                self.base.reports.add(t, self._odometry.in_world(t, control.base))
             if control.robot_speaking is not None:
                 bisect.insort(self._voice, (t, control.robot_speaking), key=lambda entry: entry[0])
-        self._head.forget(now_t - MEMORY_S)
-        self._base.forget(now_t - MEMORY_S)
+        self.heading.catch_up(now_t)
+        self.neck.reports.forget(now_t)
+        self.base.reports.forget(now_t)
         while len(self._voice) > 1 and self._voice[1][0] < now_t - MEMORY_S:
             del self._voice[0]
 
-    def head(self, t: float) -> HeadPose | None:
-        values = self._head.at(t)
-        return HeadPose(*values) if values else None
+    def expected_turn(self, t: float) -> Turn:
+        """From the last picture to one taken at `t`."""
+        ahead = self.pose(self.heading.last_t).rotation.T @ self.pose(t).rotation[:, 0]
+        return Turn(*map(math.radians, angles_deg(ahead)))
 
-    def base(self, t: float) -> Pose:
-        yaw_deg, x_m, y_m = self._base.at(t) or (0.0, 0.0, 0.0)
-        return Pose.facing(math.radians(yaw_deg), 0.0, x_m, y_m)
+    def look(self, t: float, turn: Turn | None) -> None:
+        """Takes the turn that a picture shows; None if it cannot tell."""
+        if t > self.heading.last_t:
+            self.heading.look(t, turn, self.pose(self.heading.last_t))
 
     def pose(self, t: float) -> Pose:
-        yaw_deg, pitch_deg = self._head.at(t) or (0.0, 0.0)
-        base_deg, x_m, y_m = self._base.at(t) or (0.0, 0.0, 0.0)
-        return Pose.facing(math.radians(base_deg + yaw_deg), math.radians(pitch_deg), x_m, y_m)
+        """Of the head, in a world that stays put."""
+        yaw_deg, pitch_deg, roll_deg, ahead_m, left_m, up_m = self.neck.at(t)
+        base_deg, x_m, y_m = self.base.at(t)
+        more_yaw_deg, more_pitch_deg = self.heading.offset_deg(t).tolist()
+        cos, sin = math.cos(math.radians(base_deg)), math.sin(math.radians(base_deg))
+        angles = map(math.radians, (base_deg + yaw_deg + more_yaw_deg, pitch_deg + more_pitch_deg))
+        place_m = x_m + cos * ahead_m - sin * left_m, y_m + sin * ahead_m + cos * left_m, up_m
+        return Pose.facing(*angles, *place_m, roll=math.radians(roll_deg))
+
+    def head(self, t: float) -> HeadPose | None:
+        """On the base. What the picture adds to the reports is the neck's doing, unless it is the base that turns."""
+        if not self.neck.reports.times:
+            return None
+        yaw_deg, pitch_deg, *_ = self.neck.at(t)
+        if self.neck.reports.has_streamed and self.base.rate_deg_s(t) <= self.neck.rate_deg_s(t):
+            yaw_deg, pitch_deg = (self.heading.offset_deg(t) - self.heading.bias + (yaw_deg, pitch_deg)).tolist()
+        return HeadPose(round(wrap_degrees(yaw_deg), 2) + 0.0, round(pitch_deg, 2) + 0.0)
+
+    def on_base(self, t: float) -> np.ndarray:
+        """The rotation from the head's axes to the base's."""
+        head = self.head(t) or HeadPose(0.0)
+        roll = math.radians(self.neck.at(t)[2])
+        return Pose.facing(math.radians(head.yaw_deg), math.radians(head.pitch_deg), roll=roll).rotation
 
     def turn_rate(self, t: float) -> float:
-        """Radians a second, around `t`."""
-        before, after = (self._head.at(t + dt) or (0.0, 0.0) for dt in (-0.06, 0.06))
-        return math.radians(math.hypot(wrap_degrees(after[0] - before[0]), after[1] - before[1])) / 0.12
+        """Radians a second, around `t`, by neck and wheels alike."""
+        before, after = (self.pose(t + dt).rotation[:, 0] for dt in (-RATE_SPAN_S, RATE_SPAN_S))
+        return math.dist(before, after) / (2 * RATE_SPAN_S)
+
+    def doubt_rad(self, t: float) -> float:
+        return math.radians(self.heading.doubt_deg(t))
 
     def is_speaking(self, t: float) -> bool:
         return next((on for since, on in reversed(self._voice) if since <= t), False)
@@ -81,26 +91,9 @@ class Robot:
         """Speaking, or its echo has not died."""
         return self.is_speaking(t - ECHO_S) or any(on and t - ECHO_S < since <= t for since, on in self._voice)
 
-    def _in_world(self, t: float, base: BasePose) -> Values:
-        """The first odometry, and any jump in it, moves the odometry's origin and not the people."""
-        last_t, last = self._base.entries[-1] if self._base.entries else (t, (0.0, 0.0, 0.0))
-        pose, elapsed_s = _compose(self._odometry_origin, base), abs(t - last_t)
-        too_far = math.dist(pose[1:], last[1:]) > JUMP_M + TOP_MPS * elapsed_s
-        if (
-            self._base.entries
-            and not too_far
-            and abs(wrap_degrees(pose[0] - last[0])) < JUMP_DEG + TOP_DEG_S * elapsed_s
-        ):
-            return pose
-        _, x_m, y_m = _compose((last[0] - base.yaw_deg, 0.0, 0.0), base)
-        self._odometry_origin = (last[0] - base.yaw_deg, last[1] - x_m, last[2] - y_m)
-        return last
-
-
-def _compose(origin: Values, base: BasePose) -> Values:
-    cos, sin = math.cos(math.radians(origin[0])), math.sin(math.radians(origin[0]))
-    return (
-        origin[0] + base.yaw_deg,
-        origin[1] + cos * base.x_m - sin * base.y_m,
-        origin[2] + sin * base.x_m + cos * base.y_m,
-    )
+    def _lenses_m(self, head: NeckPose) -> tuple[float, ...]:
+        """From where they were first said to be, so that the first report moves nobody."""
+        if not head.position_m:
+            return self.neck.reports.values[-1][3:] if self.neck.reports.values else (0.0, 0.0, 0.0)
+        self._lenses_from_m = self._lenses_from_m or (0.0, 0.0, head.position_m[2])
+        return tuple(now - first for now, first in zip(head.position_m, self._lenses_from_m))

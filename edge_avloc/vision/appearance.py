@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edge_avloc.vision.face import View
+from edge_avloc.vision.view import View
 
 HEAD, CHEST = np.array([0.0, 0.0, 0.02]), np.array([0.0, 0.0, -0.33])
 HEAD_CELLS, CHEST_CELLS = (4, 7), (4, 4)

@@ -1,24 +1,33 @@
-"""Face detectors. Each takes a BGR picture and returns rows of (centre x, centre y, height, score)."""
+"""Face detectors. Each takes an upright BGR picture, and returns the faces in it."""
 
 import math
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
 from edge_avloc.runtime.inference import open_session
 
+# Evidence for a face, as log odds. One look never settles it, since the next would repeat its mistake.
+FAINT, LIKELY, CERTAIN = 0.3, 1.5, 3.0
+
+
+class Box(NamedTuple):
+    x: float  # of its centre
+    y: float
+    height: float
+    evidence: float
+    facing: bool  # whether the face is turned to the camera, within about 30 degrees
+
 
 class Detector(Protocol):
     name: str
     smallest_px: tuple[float, float]  # the smallest face that it finds reliably, in colour and in grey
     pixels_per_window: int  # how much searching it may do in a window
-    sure: tuple[float, float]  # the score that starts a face: in the range searched, and beyond, where all is blurred
-    confirmations: int  # how often it must find a face before that is a person
 
-    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
-        """Faces outside `heights_px` may be skipped. A search is hasty and lenient, and a `close_up` thorough."""
+    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], thorough: bool) -> list[Box]:
+        """Faces outside `heights_px` may be skipped. Unless it is `thorough`, it is hasty and lenient."""
 
 
 def _gain(picture: np.ndarray) -> float:
@@ -32,8 +41,8 @@ class YuNet:
     name = "yunet"
     smallest_px = (14.0, 19.0)
     pixels_per_window = 55_000
-    sure = (0.75, 0.86)
-    confirmations = 1
+    SCORES = (0.6, 0.75, 0.89)  # for faint, likely and certain evidence
+    TURNED_NOSE = 0.125  # how far the nose is beside the eyes at 30 degrees, as a share of the face's height
     STRIDES = (8, 16, 32)
 
     def __init__(self, path: Path) -> None:
@@ -44,33 +53,43 @@ class YuNet:
         height.dim_param, width.dim_param = "height", "width"
         del model.graph.value_info[:]
         self._session = open_session(model.SerializeToString())
-        self._outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in ("cls", "obj", "bbox")]
+        self._outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in ("cls", "obj", "bbox", "kps")]
 
-    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
+    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], thorough: bool) -> list[Box]:
         height, width = picture.shape[:2]
         blob = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
         blob[0, :, :height, :width] = cv2.split(cv2.convertScaleAbs(picture, alpha=_gain(picture)))
         outputs = self._session.run(self._outputs, {"input": blob})
-        least, boxes = 0.5 if close_up else 0.35, []
-        for stride, is_face, is_object, shapes in zip(self.STRIDES, outputs[::3], outputs[1::3], outputs[2::3]):
+        least, cells = 0.5 if thorough else 0.35, []
+        for k, stride in enumerate(self.STRIDES):
+            is_face, is_object, shapes, landmarks = outputs[4 * k : 4 * k + 4]
             squared_scores = (is_face * is_object).ravel()
             for cell in (squared_scores > least**2).nonzero()[0].tolist():
                 row, column = divmod(cell, blob.shape[3] // stride)
                 dx, dy, _, log_height = shapes[0, cell].tolist()
-                x, y = (column + dx) * stride - 0.5, (row + dy) * stride - 0.5
-                boxes.append((x, y, math.exp(log_height) * stride, math.sqrt(squared_scores[cell])))
-        return _merge(boxes)
+                x, y, height = (column + dx) * stride - 0.5, (row + dy) * stride - 0.5, math.exp(log_height)
+                nose = _nose_offset(landmarks[0, cell].tolist()) / height
+                cells.append((math.sqrt(squared_scores[cell]), x, y, height * stride, nose))
+        return self._merge(cells)
+
+    def _merge(self, cells: list[tuple[float, float, float, float, float]]) -> list[Box]:
+        """One box for each face: the mean of those that its cells propose, which is steadier than the best one."""
+        boxes = []
+        while cells:
+            score, x, y, height, _ = max(cells)
+            same = [cell for cell in cells if math.hypot(cell[1] - x, cell[2] - y) <= 0.5 * height]
+            _, x, y, height, nose = (sum(values) / len(same) for values in zip(*same))
+            evidence = float(np.interp(score, self.SCORES, (FAINT, LIKELY, CERTAIN)))
+            boxes.append(Box(x, y, height, evidence, abs(nose) < self.TURNED_NOSE))
+            cells = [cell for cell in cells if cell not in same]
+        return boxes
 
 
-def _merge(boxes: list[tuple[float, float, float, float]]) -> np.ndarray:
-    """One row for each face: the mean of the boxes on it, which is steadier than the best one."""
-    faces = []
-    while boxes:
-        x, y, height, score = max(boxes, key=lambda box: box[3])
-        same = [box for box in boxes if math.hypot(box[0] - x, box[1] - y) <= 0.5 * height]
-        faces.append([*(sum(box[k] for box in same) / len(same) for k in range(3)), score])
-        boxes = [box for box in boxes if box not in same]
-    return np.array(faces).reshape(-1, 4)
+def _nose_offset(landmarks: list[float]) -> float:
+    """How far the tip of the nose lies beside the line from between the eyes to the mouth, however the head leans."""
+    eye, other_eye, nose, corner, other_corner = (complex(*landmarks[k : k + 2]) for k in range(0, 10, 2))
+    brow, mouth = (eye + other_eye) / 2, (corner + other_corner) / 2
+    return ((nose - brow) * (mouth - brow).conjugate()).imag / (abs(mouth - brow) + 1e-9)
 
 
 class ViolaJones:
@@ -79,9 +98,7 @@ class ViolaJones:
     name = "viola-jones"
     smallest_px = (20.0, 20.0)
     pixels_per_window = 50_000
-    sure = (14.0, math.inf)
-    confirmations = 2
-    LIKELY = 8
+    SCORES = (8, 14, 30)  # for faint, likely and certain evidence
 
     def __init__(self) -> None:
         self._frontal, self._second_opinion, self._profile = (
@@ -89,7 +106,7 @@ class ViolaJones:
             for name in ("frontalface_alt2", "frontalface_alt", "profileface")
         )
 
-    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], close_up: bool) -> np.ndarray:
+    def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], thorough: bool) -> list[Box]:
         grey = cv2.convertScaleAbs(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), alpha=_gain(picture))
         smallest, largest = ((round(height),) * 2 for height in heights_px)
 
@@ -101,11 +118,13 @@ class ViolaJones:
                 for (x, y, w, h), count in zip(boxes, votes)
             ]
 
-        faces = find(self._frontal, 1.08 if close_up else 1.2)
-        if close_up:
-            if faces and max(face[3] for face in faces) < self.sure[0]:  # two cascades are seldom fooled alike
+        faces, facing = find(self._frontal, 1.08 if thorough else 1.2), True
+        if thorough:
+            if faces and max(face[3] for face in faces) < self.SCORES[1]:  # two cascades are seldom fooled alike
                 faces = [max(faces, key=lambda face: face[3])]
                 faces[0][3] += max((face[3] for face in find(self._second_opinion, 1.08)), default=0)
-            faces = [face for face in faces if face[3] >= self.LIKELY]
-            faces = faces or find(self._profile, 1.12) or find(self._profile, 1.12, flip=-1)
-        return np.array(faces, float).reshape(-1, 4)
+            faces = [face for face in faces if face[3] >= self.SCORES[0]]
+            if not faces:
+                faces, facing = find(self._profile, 1.12) or find(self._profile, 1.12, flip=-1), False
+        scale = (FAINT, LIKELY, CERTAIN)
+        return [Box(x, y, height, float(np.interp(votes, self.SCORES, scale)), facing) for x, y, height, votes in faces]

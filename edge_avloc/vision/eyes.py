@@ -1,4 +1,7 @@
-"""All of vision, behind one call. The detector starts faces and now and then confirms them; points do the rest."""
+"""All of vision. The detector starts faces and now and then checks them; points do the rest.
+
+Decoding a picture is the dearest step of all, so a calm scene is looked at less often than the windows come.
+"""
 
 import itertools
 import math
@@ -7,162 +10,161 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge_avloc.monitors.pictures import PictureMonitor
-from edge_avloc.observations.seen import MAX_FACES, Expectation, Seen, Sighting
+from edge_avloc.observations.seen import MAX_FACES, Expectation, Misfit, Seen, Turn
 from edge_avloc.rig.calibration import Calibration, Size
-from edge_avloc.vision import appearance
-from edge_avloc.vision.detectors import Detector, ViolaJones, YuNet
-from edge_avloc.vision.face import PIXEL_M, Face, View, is_flat, measure_depth, moved
-from edge_avloc.vision.optics import LEFT, RIGHT, Optics
-from edge_avloc.vision.search import FARTHEST_M, Search
+from edge_avloc.rig.settings import Camera
+from edge_avloc.vision.backdrop import Backdrop, Shift
+from edge_avloc.vision.close_up import HEIGHTS_M, WIDE_PX, close_up
+from edge_avloc.vision.detectors import LIKELY, Detector, ViolaJones, YuNet
+from edge_avloc.vision.face import Face
+from edge_avloc.vision.liveness import lies_in_wall
+from edge_avloc.vision.optics import LEFT, Optics
+from edge_avloc.vision.ranging import FACE_HEIGHT_M, range_sources
+from edge_avloc.vision.search import Guess, Search
+from edge_avloc.vision.view import View
 from edge_avloc.windows.window import Frame
 
-HEIGHTS_M = (0.12, 0.30)  # any other "face" is a poster, a doll or a pattern
 SAME_FACE_M = 0.11  # across the line of sight
 SHOULDER_M = 0.28  # a face that peers over a shoulder is easily given the shoulder's depth
 SAME_DEPTH = 0.12  # as a share of the depth
-MATCH_PX, DISPARITY_PX = 0.2, 0.12  # the noise of one matched point
-CANDIDATES_PER_WINDOW = 3
-HINTS_PER_WINDOW = 2
-SURVEY_EVERY_S = 0.3  # at least; the whole picture is decoded only then
-BELOW_PATCH_M = np.array([0.0, 0.0, 0.17])
-CHECK_EVERY_S = 0.5
-CLOSE_UP_M, CLOSE_UP_PX, HINT_PX = 0.0042, 96, 128  # a pixel, and the sides of two squares
-TRUST_S, MAX_TRUST_S = 2.5, 15.0  # how long each confirmation lets points alone hold a face
-DETECTOR_GAIN = 0.3  # the detector's centre jitters, and the points' drifts slowly
+HEAD_MARGIN_M = 0.1
+SIZE_SLACK = 1.15  # a search's boxes are rough
+GUESSES_PER_LOOK, HINTS_PER_LOOK = 3, 2
+MATCH_PX = 0.2  # the noise of one followed point
+REST_S, EMPTY_REST_S = 0.17, 0.29  # so every second window is looked at, or with nobody in sight every third
+SURPRISE_M = 0.04  # a face this far from where it was expected is looked at again at once
+SMEAR_RAD, DIM_LEVEL = 0.2, 40.0  # the turn between two pictures, and the brightness, at which haze sets in
 
 
 class Eyes:
-    def __init__(self, calibration: Calibration, model: Path | None) -> None:
-        cv2.setNumThreads(0)
-        self._calibration = calibration
+    """For each picture: `open`, then `turn`, then `look`."""
+
+    def __init__(self, camera: Camera, calibration: Calibration, model: Path | None) -> None:
+        self._camera, self._calibration = camera, calibration
         self.detector: Detector = YuNet(model) if model else ViolaJones()
-        self.detector(np.zeros((480, 192, 3), np.uint8), (0, 30), close_up=False)  # the first call allocates
-        self.monitor = PictureMonitor()
-        self.stereo: Optics | None = None
-        self.faces: list[Face] = []
-        self._survey_t, self._keys = -math.inf, itertools.count()
+        self.detector(np.zeros((480, 192, 3), np.uint8), (0, 30), thorough=False)  # the first call allocates
+        self.optics: Optics | None = None
+        self._faces: list[Face] = []
+        self._keys, self._due_t = itertools.count(), -math.inf
+        self._shift = Shift(None, None, np.empty(0))
 
     def fit_to(self, size: Size) -> Optics:
-        if not self.stereo or self.stereo.size != size:
-            self.stereo = Optics(self._calibration.fitted_to(size))
-            self._search = Search(self.detector, self.stereo)
-        return self.stereo
+        if not self.optics or self.optics.size != size:
+            self.optics = optics = Optics(self._calibration.fitted_to(size), self._camera.rotation_deg)
+            self._sources, self._backdrop = range_sources(self._camera.kind, optics), Backdrop(optics)
+            self._search, self._faces = Search(self.detector, optics, self._backdrop.columns), []
+        return self.optics
 
     def sees(self, point_m: np.ndarray) -> bool:
         """Whether a whole head there would be in view."""
-        return bool(self.stereo and self.stereo.sees(point_m, 0.1))
+        return bool(self.optics and self.optics.sees(point_m, HEAD_MARGIN_M))
 
-    def look(self, frame: Frame, expectations: list[Expectation]) -> Seen | None:
-        """The faces in `frame`: the expected ones that are still there, then new ones. None if it is unusable."""
-        stereo = self.fit_to(frame.size)
-        known = {face.key: face for face in self.faces}
-        expected = {known[each.key]: each.position_m for each in expectations if each.key in known}
-        hints = [each.position_m for each in expectations if each.key is None and stereo.sees(each.position_m)]
-        if hints or self._search.is_busy or self.monitor.faults or frame.t - self._survey_t > SURVEY_EVERY_S:
-            faces = self._survey(frame, stereo, expected, hints)
-        else:
-            faces = self._glance(frame, stereo, expected)
-        if faces is None:
-            return None
-        self.faces = sorted(faces, key=lambda face: face.position @ face.position)[:MAX_FACES]
-        noise_px = np.array([MATCH_PX, MATCH_PX, DISPARITY_PX / stereo.baseline_m])
-        sightings = tuple(self._describe(face, frame.t) for face in self.faces)
-        return Seen(frame.t, sightings, (noise_px / stereo.eyes[0].focal_px) ** 2)
+    def is_due(self, t: float) -> bool:
+        """Whether a picture taken at `t` could show anything that the last one did not foretell."""
+        return t >= self._due_t
 
-    def _describe(self, face: Face, t: float) -> Sighting:
-        look, is_sure = (
-            face.appearance if face.confirmed_t >= t else None,
-            face.confirmations >= self.detector.confirmations,
-        )
-        return Sighting(face.key, face.position, face.centres, face.lips, look, is_sure)
+    def open(self, frame: Frame) -> View | None:
+        """None if it is corrupt."""
+        optics = self.fit_to(frame.size)
+        needs_colour = self._faces or self._search.is_due(frame.t)
+        pictures = frame.colour(optics.shrink) if needs_colour else frame.grey(optics.shrink)
+        return View(optics, frame, pictures) if pictures and len({p.shape for p in pictures}) == 1 else None
 
-    def _glance(self, frame: Frame, stereo: Optics, expected: dict[Face, np.ndarray]) -> list[Face] | None:
-        """Only follows the known faces, for which grey is enough, and the rows down to the lowest of them."""
-        if not expected:
-            return []
-        chins = [
-            stereo.pixel(position - BELOW_PATCH_M, side) for position in expected.values() for side in (LEFT, RIGHT)
+    def blink(self) -> None:
+        """Instead of `turn` and `look`, for a picture that cannot be used."""
+        self._backdrop.forget()
+        self._due_t = -math.inf
+
+    def turn(self, view: View, guess: Turn) -> Turn | None:
+        """How the head has turned since the last picture, if this one can tell. `guess` is the robot's belief."""
+        self._shift = shift = self._backdrop.compare(view, guess, [face.position for face in self._faces])
+        self._turn = shift.turn or guess
+        self._search.note(view.t, shift.changed, self._turn.left_rad)
+        return shift.turn
+
+    def look(self, view: View, expectations: list[Expectation]) -> Seen:
+        """The expected faces that are still there, and new ones."""
+        known = {face.key: face for face in self._faces}
+        expected = {known[each.key]: each for each in expectations if each.key in known}
+        faces = _follow(view, expected)
+        is_calm = all(face in faces and _is_foretold(face, each) for face, each in expected.items())
+        self._check(view, faces, [face for face in faces if expected[face].is_doubted])
+
+        lost = [each for face, each in expected.items() if face not in faces]
+        missing = [
+            each for each in lost + [e for e in expectations if e.key is None] if view.optics.sees(each.position_m)
         ]
-        pictures = frame.grey(stereo.shrink, max(chin[1] / stereo.eyes[0].size[1] if chin else 1.0 for chin in chins))
-        return _follow(View(stereo, pictures), expected, frame.t) if pictures else None
+        guesses = self._look_again(view, [each.position_m for each in missing if each.has_range], faces)
+        guesses += self._search(view, [each.position_m for each in missing if not each.has_range])
+        misfits, followed = self._start_all(view, guesses, faces), len(expected) - len(lost)
 
-    def _survey(
-        self, frame: Frame, stereo: Optics, expected: dict[Face, np.ndarray], hints: list[np.ndarray]
-    ) -> list[Face] | None:
-        self._survey_t, pictures = frame.t, frame.colour(stereo.shrink)
-        view = View(stereo, pictures) if pictures else None
-        if not self.monitor.is_usable(frame, view.pictures if view else None) or not view:
-            return None
-        faces = _follow(view, expected, frame.t)
-        self._check_one(view, faces, frame.t)
-        lost = [position for face, position in expected.items() if face not in faces and stereo.sees(position)]
-        hints = [hint for hint in lost + hints if not _covered(hint, faces)]
-        for hint in hints[:HINTS_PER_WINDOW]:
-            if (found := self._detect(view, hint, HINT_PX)) is not None:
-                self._start(view, found, faces, frame.t)
-        guesses = [guess for guess in self._search(view, faces) if not _covered(guess, faces)]
-        for guess in guesses[:CANDIDATES_PER_WINDOW]:
-            self._start(view, guess, faces, frame.t)
-        return faces
+        self._faces = sorted(faces, key=lambda face: face.position @ face.position)[:MAX_FACES]
+        is_calm = is_calm and len(faces) == followed and not self._search.is_busy(view.t + REST_S / 2)
+        self._due_t = view.t + is_calm * (REST_S if faces or missing else EMPTY_REST_S)
+        sightings = tuple(face.sighting(view, self._shift.tremor_rad) for face in self._faces)
+        noise = np.array([MATCH_PX / view.optics.focal_px] * 2 + [self._sources[0].nearness_noise]) ** 2
+        return Seen(view.t, sightings, noise, self._haze(view), self._shift.tremor_rad is not None, tuple(misfits))
 
-    def _check_one(self, view: View, faces: list[Face], t: float) -> None:
-        """Lets the detector look at the face that it has gone longest without."""
-        face = min(faces, key=lambda face: face.checked_t, default=None)
-        if not face or t - face.checked_t < CHECK_EVERY_S:
-            return
-        face.checked_t = t
-        if (found := self._detect(view, face.position, CLOSE_UP_PX)) is not None:
-            gain = max(DETECTOR_GAIN, 1 / (face.confirmations + 1))
-            correction = gain * (found - face.position)
-            face.centres += correction
-            face.recentre(view, face.position + correction)
-            _confirm(view, face, t)
+    def _check(self, view: View, faces: list[Face], doubted: list[Face]) -> None:
+        """The detector looks at those that are in doubt, or else at the one that is most overdue."""
+        overdue_s = {face: face.overdue_s(view.t) for face in faces if not doubted}
+        for face in doubted or [
+            face for face in sorted(overdue_s, key=overdue_s.__getitem__)[-1:] if overdue_s[face] > 0
+        ]:
+            face.check(view, close_up(view, self.detector, face.position))
 
-    def _start(self, view: View, guess: np.ndarray, faces: list[Face], t: float) -> None:
-        """Adds a face if stereo gives `guess` a depth, and a close look there finds a face of a possible size."""
-        if _covered(guess, faces):
-            return
-        position = measure_depth(view, guess)
-        if position is None:
-            if not faces and view.stereo.sees(guess, 0.15):  # any face with a depth vouches for the cameras
-                self.monitor.check_stereo(view, guess)
-            return
-        found = self._detect(view, position, CLOSE_UP_PX, self.detector.sure[int(position[0] > FARTHEST_M)])
-        if found is not None and not _covered(found, faces, SHOULDER_M) and not is_flat(view, found):
-            face = Face(view, found, next(self._keys))
-            if face.follow(view, found):
-                face.lips = None
-                _confirm(view, face, t)
+    def _look_again(self, view: View, places: list[np.ndarray], faces: list[Face]) -> list[Guess]:
+        """Where someone was lost, or should have come back into sight."""
+        places = [place for place in places if not _covered(place, faces)][:HINTS_PER_LOOK]
+        found = filter(None, (close_up(view, self.detector, place, WIDE_PX) for place in places))
+        return [
+            Guess(view.optics.at_depth(each.position, each.position[0] * FACE_HEIGHT_M / each.height_m), each.evidence)
+            for each in found
+        ]
+
+    def _start_all(self, view: View, guesses: list[Guess], faces: list[Face]) -> list[Misfit]:
+        """Adds to `faces` the guesses that have a range, a possible size there, and pass a close look."""
+        misfits, tries = [], GUESSES_PER_LOOK if faces else MAX_FACES
+        for guess in itertools.islice((guess for guess in guesses if not _covered(guess.position, faces)), tries):
+            position, height_m, source = None, None, self._sources[0]
+            for source in self._sources:
+                if (position := source.surface(view, guess.position)) is not None:
+                    height_m = FACE_HEIGHT_M * position[0] / guess.position[0]
+                    break
+            if position is not None and height_m and HEIGHTS_M[0] / SIZE_SLACK < height_m < HEIGHTS_M[1] * SIZE_SLACK:
+                self._start(view, position, source.measures and lies_in_wall(view, source, position), faces)
+            elif guess.evidence >= LIKELY and view.optics.sees(guess.position, 1.5 * HEAD_MARGIN_M):
+                range_m = math.hypot(*guess.position)
+                misfits.append(Misfit(guess.position / range_m, FACE_HEIGHT_M / range_m, height_m))
+        return misfits
+
+    def _start(self, view: View, position: np.ndarray, is_in_wall: bool, faces: list[Face]) -> None:
+        found = None if is_in_wall else close_up(view, self.detector, position)
+        if found and found.evidence >= LIKELY and not _covered(found.position, faces, SHOULDER_M):
+            face = Face(next(self._keys), view, found.position, self._sources)
+            if face.follow(view, found.position):
+                face.check(view, found._replace(position=face.position))
                 faces.append(face)
 
-    def _detect(self, view: View, position: np.ndarray, side_px: int, least_score: float = 0.0) -> np.ndarray | None:
-        """The centre of a face of a possible size near `position`, if the detector finds one."""
-        heights_px = HEIGHTS_M[0] / CLOSE_UP_M, HEIGHTS_M[1] / CLOSE_UP_M
-        patch = view.colour_patch(position, (side_px, side_px), CLOSE_UP_M)
-        faces = self.detector(patch, heights_px, close_up=side_px == CLOSE_UP_PX)
-        for x, y, height, score in faces.tolist():
-            shift_px = np.array([x, y]) - side_px // 2
-            is_near = math.hypot(*shift_px) < side_px / 2 - 26  # so the whole face is in the patch
-            if is_near and score >= least_score and heights_px[0] < height < heights_px[1]:
-                return moved(position, shift_px * CLOSE_UP_M / PIXEL_M)
-        return None
+    def _haze(self, view: View) -> float:
+        level = cv2.mean(view.pictures[LEFT][::16, ::16])[0]
+        return min(max(math.hypot(*self._turn) / SMEAR_RAD, 1 - level / DIM_LEVEL), 1.0)
 
 
-def _follow(view: View, expected: dict[Face, np.ndarray], t: float) -> list[Face]:
+def _follow(view: View, expected: dict[Face, Expectation]) -> list[Face]:
     """If two have slid onto one head, the one that the detector confirmed last keeps it."""
     faces: list[Face] = []
     for face in sorted(expected, key=lambda face: -face.confirmed_t):
-        trusted = t - face.confirmed_t < min(TRUST_S * face.confirmations, MAX_TRUST_S)
-        if trusted and face.follow(view, expected[face]) and not _covered(face.position, faces):
+        if face.follow(view, expected[face].position_m) and not _covered(face.position, faces):
             faces.append(face)
     return faces
 
 
-def _confirm(view: View, face: Face, t: float) -> None:
-    face.confirmed_t = t
-    face.confirmations += 1
-    face.appearance = appearance.describe(view, face.position) if face.confirmations % 2 else None
+def _is_foretold(face: Face, expectation: Expectation) -> bool:
+    x, y, z = face.position.tolist()
+    expected_x, expected_y, expected_z = expectation.position_m.tolist()
+    across_m = math.hypot(y - expected_y * x / expected_x, z - expected_z * x / expected_x)
+    return across_m < SURPRISE_M and not expectation.is_doubted
 
 
 def _covered(point: np.ndarray, faces: list[Face], beside_m: float = SAME_FACE_M) -> bool:

@@ -5,18 +5,31 @@ import math
 import cv2
 import numpy as np
 
+from edge_avloc.observations.seen import MAX_POINTS
 from edge_avloc.runtime.jit import kernel
 
 SIDE = 8  # of the square compared around a point; 64 contiguous floats suit every vector unit
 BEFORE = SIDE // 2  # it spans this many pixels before the point, and one fewer after
 MIN_CORRELATION = 0.6
 UNIQUENESS = 1.7  # a rival peak must be this much further from a perfect correlation
+SQUARE_PX = 40  # the side of the patch that holds a face
+MIN_POINTS = 6  # of a face
+FEATURES = cv2.ellipse(np.zeros((32, 32), np.uint8), (16, 16), (9, 13), 0, 0, 360, (255,), -1)  # brows to chin
 
 
-def interest_points(picture: np.ndarray, count: int, spacing_px: float, mask: np.ndarray | None = None) -> np.ndarray:
-    """Up to `count` corners, as whole (x, y)."""
-    corners = cv2.goodFeaturesToTrack(picture, count, 0.002, spacing_px, mask=mask)
+def interest_points(
+    picture: np.ndarray, count: int, spacing_px: float, mask: np.ndarray | None = None, quality: float = 0.002
+) -> np.ndarray:
+    """Up to `count` corners, as whole (x, y), each at least `quality` times as strong as the best."""
+    corners = cv2.goodFeaturesToTrack(picture, count, quality, spacing_px, mask=mask)
     return np.empty((0, 2), np.intp) if corners is None else corners.reshape(-1, 2).astype(np.intp)
+
+
+def face_points(patch: np.ndarray) -> np.ndarray:
+    """The interest points of the face in the middle of `patch`."""
+    top, left = ((side - len(FEATURES)) // 2 for side in patch.shape)
+    middle = patch[top : top + len(FEATURES), left : left + len(FEATURES)]
+    return interest_points(middle, MAX_POINTS, 2, FEATURES) + np.array([left, top])
 
 
 def match(

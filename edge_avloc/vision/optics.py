@@ -1,37 +1,68 @@
-"""Rectified geometry. No whole picture is ever rectified: only small patches, each at the scale of its subject.
+"""The cameras' geometry. No whole picture is ever rectified or turned: only what is cut out, at its subject's scale.
 
-A *view point* (u, v) is a place on the rectified image plane at distance 1: u to the right, v down.
+Cuts are made on two upright surfaces at distance 1. On the *plane*, a view point (u, v) runs right and down, and a
+stereo pair's rows agree. On the *cylinder*, (angle, height) run likewise, and a turn of the head is a mere shift.
 """
+
+import math
 
 import cv2
 import numpy as np
 
-from edge_avloc.rig.calibration import Calibration, Lens
+from edge_avloc.rig.calibration import Calibration, Lens, Size
 
-LEFT, RIGHT = 0, 1
+LEFT, RIGHT = 0, 1  # a single camera is the left one
 ENOUGH_FOCAL_PX = 380  # larger pictures are decoded smaller, down to this
 WIDEST = 1.7  # the tangent of the widest angle used, 60 degrees: beyond it the plane stretches faces too far
+BARREL_REACH = 0.68  # of the picture's side: barrel distortion packs a third more angle in than a half would say
+TABLE_PX = 200.0  # a lens's mapping is smooth, so a coarse table is exact enough
+NEAREST_M = 0.15
+OUTSIDE = (-1e4, -1e4)
+NO_MAP = np.empty(0, np.float32)
 
 
-class Eye:
+class Surface:
+    """A table of the pixels at which a surface's points appear, from minus to plus `reach` about the optical axis."""
+
+    def __init__(self, table: np.ndarray, reach: np.ndarray, focal_px: float) -> None:
+        self.table, self._focal_px = table, focal_px
+        self.reach: tuple[float, float] = tuple(reach.tolist())
+
+    def pixels(self, x: float, y: float, step: float, size: Size, reduced: int = 1) -> np.ndarray:
+        """The map of a grid that starts at (x, y), into a picture at 1/`reduced` of the decoded size."""
+        column, row = (x + self.reach[0]) * TABLE_PX, (y + self.reach[1]) * TABLE_PX
+        to_table = np.array([[step * TABLE_PX, 0, column], [0, step * TABLE_PX, row]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        pixels = cv2.warpAffine(self.table, to_table, size, flags=flags, borderValue=OUTSIDE)
+        return pixels if reduced == 1 else (pixels + 0.5) / reduced - 0.5
+
+    def cut(self, picture: np.ndarray, x: float, y: float, step: float, size: Size, reduced: int = 1) -> np.ndarray:
+        """A patch whose first pixel is at (x, y), with pixels `step` apart. Black outside the picture."""
+        fine = min(int(step * self._focal_px / reduced / 2) + 1, 4)  # samples across a pixel, against aliasing
+        before = step * (fine - 1) / (2 * fine)
+        pixels = self.pixels(x - before, y - before, step / fine, (fine * size[0], fine * size[1]), reduced)
+        patch = cv2.remap(picture, pixels, NO_MAP, cv2.INTER_LINEAR)
+        return patch if fine == 1 else cv2.resize(patch, size, interpolation=cv2.INTER_AREA)
+
+
+class Projection:
     """One camera's mapping between view points and the pixels of its decoded picture."""
 
-    def __init__(self, lens: Lens, rotation: np.ndarray, size: tuple[int, int], shrink: int) -> None:
+    def __init__(self, lens: Lens, rotation: np.ndarray, size: Size, shrink: int) -> None:
         self._model = cv2.fisheye if lens.fisheye else cv2
         self._matrix = lens.matrix / [[shrink], [shrink], [1]]
         self._matrix[:2, 2] += 0.5 / shrink - 0.5  # pixel centres move when a picture shrinks
         self._distortion, self._rotation = lens.distortion, rotation
-        self.focal_px = focal = float(self._matrix[0, 0])
-        self.size = width, height = size[0] // shrink, size[1] // shrink
-        # Barrel distortion packs up to a third more angle into the picture than its focal length suggests.
-        self._reach = np.minimum(np.array([width, height]) / focal * (WIDEST if lens.fisheye else 0.68), WIDEST)
-        self._table_px = min(focal, 200.0)  # the mapping is smooth, so a coarse table is exact enough
-        (u0, v0), table_size = self._reach * self._table_px, (2 * self._reach * self._table_px).astype(int)
-        plane = np.array([[self._table_px, 0, u0], [0, self._table_px, v0], [0, 0, 1]])
+        self.focal_px = float(self._matrix[0, 0])
+        self.size = size[0] // shrink, size[1] // shrink
+        upright_size = np.abs(rotation[:2, :2]) @ self.size
+        reach = np.minimum(upright_size / self.focal_px * (WIDEST if lens.fisheye else BARREL_REACH), WIDEST)
+        to_table = np.array([[TABLE_PX, 0, reach[0] * TABLE_PX], [0, TABLE_PX, reach[1] * TABLE_PX], [0, 0, 1]])
+        table_size = (2 * reach * TABLE_PX).astype(int).tolist()
         maps = self._model.initUndistortRectifyMap(
-            self._matrix, self._distortion, rotation, plane, table_size.tolist(), cv2.CV_32FC1
+            self._matrix, self._distortion, rotation, to_table, table_size, cv2.CV_32FC1
         )
-        self._table = np.dstack(maps)
+        self.plane = Surface(np.dstack(maps), reach, self.focal_px)
 
     def to_view(self, pixels: np.ndarray) -> np.ndarray:
         points = np.ascontiguousarray(pixels, float).reshape(-1, 1, 2)
@@ -39,69 +70,74 @@ class Eye:
 
     def to_pixel(self, u: float, v: float) -> tuple[float, float] | None:
         """None outside the picture."""
-        column, row = (u + self._reach[0]) * self._table_px, (v + self._reach[1]) * self._table_px
-        if not (0 <= column < self._table.shape[1] - 1 and 0 <= row < self._table.shape[0] - 1):
+        table, reach = self.plane.table, self.plane.reach
+        column, row = (u + reach[0]) * TABLE_PX, (v + reach[1]) * TABLE_PX
+        if not (0 <= column < table.shape[1] - 1 and 0 <= row < table.shape[0] - 1):
             return None
         top, left = int(row), int(column)
-        (here, beside), (below, _) = self._table[top : top + 2, left : left + 2].tolist()
+        (here, beside), (below, _) = table[top : top + 2, left : left + 2].tolist()
         x, y = (h + (column - left) * (r - h) + (row - top) * (b - h) for h, r, b in zip(here, beside, below))
         return (x, y) if 0 <= x < self.size[0] and 0 <= y < self.size[1] else None
 
-    def patch(self, picture: np.ndarray, u: float, v: float, step: float, size: tuple[int, int]) -> np.ndarray:
-        """A rectified patch whose first pixel is at (u, v), with pixels `step` apart. Black outside the picture."""
-        fine = min(int(step * self.focal_px / 2) + 1, 4)  # samples across a patch pixel, against aliasing
-        scale, first = step * self._table_px / fine, (1 - fine) / 2
-        column, row = (u + self._reach[0]) * self._table_px, (v + self._reach[1]) * self._table_px
-        to_table = np.array([[scale, 0, column + first * scale], [0, scale, row + first * scale]])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        pixels = cv2.warpAffine(
-            self._table, to_table, (fine * size[0], fine * size[1]), flags=flags, borderValue=OUTSIDE
-        )
-        patch = cv2.remap(picture, pixels, NO_MAP, cv2.INTER_LINEAR)
-        return patch if fine == 1 else cv2.resize(patch, size, interpolation=cv2.INTER_AREA)
-
-
-OUTSIDE = (-1e4, -1e4)
-NO_MAP = np.empty(0, np.float32)
+    def cylinder(self) -> Surface:
+        """As much of it as the picture covers."""
+        table, plane_reach = self.plane.table, np.array(self.plane.reach)
+        inside = ((table >= 0) & (table < self.size)).all(axis=2)
+        middle_column, middle_row = (plane_reach * TABLE_PX).astype(int)
+        widest = np.abs(np.flatnonzero(inside[middle_row]) - middle_column).max() / TABLE_PX
+        highest = np.abs(np.flatnonzero(inside[:, middle_column]) - middle_row).max() / TABLE_PX
+        reach = np.array([math.atan(widest), highest])
+        angle, height = np.meshgrid(*(np.arange(-half, half + 2 / TABLE_PX, 1 / TABLE_PX) for half in reach))
+        on_plane = ((np.dstack([np.tan(angle), height / np.cos(angle)]) + plane_reach) * TABLE_PX).astype(np.float32)
+        return Surface(cv2.remap(table, on_plane, NO_MAP, cv2.INTER_LINEAR, borderValue=OUTSIDE), reach, self.focal_px)
 
 
 class Optics:
-    def __init__(self, calibration: Calibration) -> None:
+    """One camera, or a rectified pair. `rotation_deg` is how far clockwise their pictures are from upright."""
+
+    def __init__(self, calibration: Calibration, rotation_deg: int = 0) -> None:
         assert calibration.size
-        self.size, self.baseline_m = calibration.size, calibration.baseline_m
-        lenses = calibration.first, calibration.second
+        self.size, self.baseline_m, lenses = calibration.size, calibration.baseline_m, calibration.lenses
         self.shrink = max(k for k in (1, 2, 4, 8) if k == 1 or lenses[0].matrix[0, 0] / k >= ENOUGH_FOCAL_PX)
-        # The rectifying rotations depend on the cameras' relative pose alone, whatever the lenses.
-        plain = (lenses[0].matrix, np.zeros(4)) * 2
-        rotations = cv2.stereoRectify(*plain, self.size, calibration.rotation, calibration.translation_m[:, None])[:2]
-        self.order = (0, 1) if (rotations[1] @ calibration.translation_m)[0] < 0 else (1, 0)  # left first
-        self.eyes = [Eye(lenses[k], rotations[k], self.size, self.shrink) for k in self.order]
+        upright = cv2.Rodrigues(np.array([0.0, 0.0, math.radians(rotation_deg)]))[0]
+        rotations = [upright]
+        self.order: tuple[int, ...] = (0,)  # of a frame's pictures, left first
+        if len(lenses) == 2:
+            # The rectifying rotations depend on the cameras' relative pose alone, whatever the lenses.
+            plain = (lenses[0].matrix, np.zeros(4)) * 2
+            between = upright @ calibration.rotation @ upright.T, upright @ calibration.translation_m[:, None]
+            rotations = [rectify @ upright for rectify in cv2.stereoRectify(*plain, self.size, *between)[:2]]
+            self.order = (0, 1) if (rotations[1] @ calibration.translation_m)[0] < 0 else (1, 0)
+        self.cameras = [Projection(lenses[k], rotations[k], self.size, self.shrink) for k in self.order]
+        self.focal_px = self.cameras[LEFT].focal_px
+        self.cylinder = self.cameras[LEFT].cylinder()
+        self.lens_m = np.array([0.0, self.baseline_m / 2, 0.0])  # the left one's place in the head frame
 
     def project(self, point: np.ndarray, side: int = LEFT) -> tuple[float, float]:
         """The view point of a point that lies ahead in the head frame."""
         x, y, z = point.tolist()
         return ((0.5 - side) * self.baseline_m - y) / x, -z / x
 
-    def triangulate(self, view_points: np.ndarray, disparity: np.ndarray) -> np.ndarray:
-        """Head-frame points from left view points, by way of the paper's cyclopean (u, v, d)."""
-        points = np.empty((len(disparity), 3))
-        points[:, 0] = depth = self.baseline_m / disparity
-        points[:, 1] = (disparity / 2 - view_points[:, 0]) * depth
-        points[:, 2] = -view_points[:, 1] * depth
-        return points
+    def unproject(self, view_points: np.ndarray, depths_m: np.ndarray) -> np.ndarray:
+        """Head-frame points from the left camera's view points."""
+        points = np.empty((len(depths_m), 3))
+        points[:, 0], points[:, 1:] = depths_m, view_points * -depths_m[:, None]
+        return points + self.lens_m
 
-    def pixel(self, point: np.ndarray, side: int) -> tuple[float, float] | None:
+    def at_depth(self, point: np.ndarray, depth_m: float) -> np.ndarray:
+        """`point`, slid along the left camera's line of sight."""
+        return self.lens_m + (point - self.lens_m) * (depth_m / point[0])
+
+    def pixel(self, point: np.ndarray, side: int = LEFT) -> tuple[float, float] | None:
         """Where a camera's decoded picture shows a point of the head frame, if it does."""
-        return self.eyes[side].to_pixel(*self.project(point, side)) if point[0] > 0.15 else None
+        return self.cameras[side].to_pixel(*self.project(point, side)) if point[0] > NEAREST_M else None
 
     def sees(self, point: np.ndarray, margin_m: float = 0.0) -> bool:
-        """Whether both cameras have `point` in view, with `margin_m` to spare on each side."""
+        """Whether every camera has `point` in view, with `margin_m` to spare on each side."""
         beside = np.array([0.0, margin_m, 0.0])
-        return bool(self.pixel(point - beside, LEFT) and self.pixel(point + beside, RIGHT))
+        return bool(self.pixel(point - beside) and self.pixel(point + beside, len(self.cameras) - 1))
 
-    def frame_pixels(self, point: np.ndarray) -> tuple[tuple[float, float], tuple[float, float]] | None:
-        """Where the frame's first and second pictures show a point, at their full size."""
-        first, second = (self.pixel(point, side) for side in self.order)
-        if not first or not second:
-            return None
-        return (first[0] * self.shrink, first[1] * self.shrink), (second[0] * self.shrink, second[1] * self.shrink)
+    def frame_pixels(self, point: np.ndarray) -> list[tuple[float, float]] | None:
+        """Where each of a frame's pictures shows a point, at their full size."""
+        pixels = [self.pixel(point, side) for side in self.order]
+        return [(x * self.shrink, y * self.shrink) for x, y in filter(None, pixels)] if all(pixels) else None

@@ -1,117 +1,149 @@
-"""Looks for new faces, one vertical strip of the picture a window, so that no window is slow.
+"""Looks for new faces, in one vertical strip of the picture at a time, so that no window is slow.
 
-A newcomer has to move to come in. So strips where something changed, outside the people already known, go first,
-and the others are searched only now and then. So are narrower *deep* strips, enlarged for the faces that are both
-small and dim.
+A newcomer has to move to come in, or the head has to turn to them. So the search goes where something has changed and
+where the room has slid into view, and elsewhere only now and then. *Deep* strips are enlarged, for faces that are both
+small and dim; they go first to where a voice comes from.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from edge_avloc.vision.detectors import Detector
-from edge_avloc.vision.face import FACE_HEIGHT_M, Face, View
-from edge_avloc.vision.optics import LEFT, Optics
+from edge_avloc.observations.seen import FARTHEST_M
+from edge_avloc.vision.backdrop import CELL_PX, PX_PER_RAD
+from edge_avloc.vision.detectors import Box, Detector
+from edge_avloc.vision.optics import Optics
+from edge_avloc.vision.ranging import FACE_HEIGHT_M
+from edge_avloc.vision.view import View
 
-FARTHEST_M = 4.0
-FINE_SPAN = 3.5  # the strips find faces up to this many times the smallest; a coarse view finds the nearer ones
-STILL_CALLS = 2  # between searches while nothing changes
-DEEPER = 1.5  # the scale of the deep strips, over that of the usual ones
-COARSE_EVERY = 3  # searches
-CELL_M = 0.08  # of the map of changes, at the farthest range
-CHANGED_SHARE = 0.1  # of the mean brightness
-BODY_M = (0.33, 0.22)  # how far a person reaches beside and above the centre of their face
+COLUMN_RAD = CELL_PX / PX_PER_RAD
+FINE_SPAN = 3.5  # a strip finds faces up to this many times the smallest; a coarse view finds the nearer ones
+MARGIN = 4  # columns beside a strip, so that a face at its edge is whole
+DEEPER = 1.5  # the scale of a deep strip, over that of a usual one
+JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides from the detector, the next may show
+IDLE_S = 1.2  # between searches while nothing calls for one
+COARSE_EVERY_S = 0.4
+VOICE_S = (0.4, 5.0)  # between searches for a voice's face: at first, and once they have long been in vain
+PATIENCE_S, PATIENCE_SHARE = (0.1, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
 MONOCHROME_LEVELS = 2.0
 
 
-@dataclass
-class Strip:
-    start: int  # columns
-    stop: int
-    deep: bool
-    owed: bool = True  # at the start everyone is new
-    searched: int = 0  # when, as a count of all searches
+class Guess(NamedTuple):
+    position: np.ndarray  # where the face would be if it had the usual size
+    evidence: float
 
 
 class Search:
-    def __init__(self, detector: Detector, stereo: Optics) -> None:
-        self._detector, self._stereo, self._eye = detector, stereo, stereo.eyes[LEFT]
-        self._cell_px = max(round(self._eye.focal_px * CELL_M / FARTHEST_M), 1)
-        width, height = self._eye.size
-        self._searches, self._idle, self._coarse_search = 0, 0, -COARSE_EVERY
-        self._cells: np.ndarray = np.zeros((height // self._cell_px, width // self._cell_px), np.uint8)
-        self._plan(monochrome=False)
+    def __init__(self, detector: Detector, optics: Optics, columns: int) -> None:
+        self._detector, self._optics = detector, optics
+        self._owed = np.ones(columns, bool)
+        self._searched_t = np.full((2, columns), -math.inf)  # in usual strips and in deep ones
+        self._unrest_s = np.zeros(columns)
+        self._searches, self._slid = 0, 0.0
+        self._t = self._idle_t = self._coarse_t = self._voice_t = -math.inf
+        self._voice_wait_s = VOICE_S[0]
 
-    def __call__(self, view: View, known: list[Face]) -> list[np.ndarray]:
-        """Where each face found would be if it had the usual size, the likeliest first."""
-        sample = view.colour[::32, ::32]
-        monochrome = cv2.norm(sample[..., 0], sample[..., 2], cv2.NORM_L1) < MONOCHROME_LEVELS * sample.size / 3
-        if monochrome != self._monochrome:
-            self._plan(monochrome)
-        changed = self._changed_columns(view.pictures[LEFT], known)
-        for strip in self._strips:
-            if not strip.deep and changed[strip.start // self._cell_px : strip.stop // self._cell_px].sum() > 1:
-                strip.owed = True
-        self._idle += 1
-        if not self.is_busy and self._idle < STILL_CALLS:
+    def note(self, t: float, changed: np.ndarray, left_rad: float) -> None:
+        """Takes the columns that have changed, and the head's turn since the last picture."""
+        elapsed_s, self._t = min(t - self._t, 1.0), t
+        self._slid += left_rad / COLUMN_RAD
+        if slid := int(self._slid):
+            self._slid -= slid
+            self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
+            self._searched_t = _slide(self._searched_t, slid, t - IDLE_S)
+        self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
+        self._owed |= changed
+
+    def is_due(self, t: float) -> bool:
+        return self.is_busy(t) or t >= self._idle_t
+
+    def is_busy(self, t: float) -> bool:
+        return bool(self._owed.any() and self._due(t).any())
+
+    def __call__(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
+        """The faces found, the likeliest first. `voices` are the places of talkers who have no face."""
+        due = self._due(view.t)
+        if due.all():  # the first picture, or the first after darkness: everyone is new
+            guesses = self._strip(view, 0, len(due), deep=False) + self._coarse(view)
+        elif due.any():
+            guesses = self._owed_strip(view, due) + self._coarse(view)
+        elif voices and view.t >= self._voice_t:
+            guesses = self._voice_strip(view, voices[self._searches % len(voices)])
+        elif view.t >= self._idle_t:
+            guesses = self._idle_strip(view)
+        else:
             return []
-        strip = min(self._strips, key=lambda strip: (not strip.owed, strip.searched))
-        self._searches, self._idle = self._searches + 1, 0
-        strip.owed, strip.searched = False, self._searches
+        return sorted(guesses, key=lambda guess: -guess.evidence)
 
-        # A face that one size of picture hides from the detector, the next may show.
-        scale = self._scale * (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)[self._searches % 7]
-        faces = self._detect(view.colour[:, strip.start : strip.stop], scale * DEEPER**strip.deep, 1.2 * FINE_SPAN)
-        faces[:, 0] += strip.start
-        if not strip.deep and self._searches - self._coarse_search >= COARSE_EVERY:
-            self._coarse_search = self._searches
-            faces = np.vstack([faces, self._detect(view.colour, scale / FINE_SPAN, 20.0)])
-        return self._place(faces[np.argsort(-faces[:, 3])]) if len(faces) else []
+    def _due(self, t: float) -> np.ndarray:
+        patience_s = np.minimum(PATIENCE_S[0] + PATIENCE_SHARE * self._unrest_s, PATIENCE_S[1])
+        return self._owed & (t - self._searched_t[0] > patience_s)
 
-    @property
-    def is_busy(self) -> bool:
-        return any(strip.owed for strip in self._strips)
+    def _owed_strip(self, view: View, due: np.ndarray) -> list[Guess]:
+        """The most that one strip covers of what has waited longest."""
+        oldest = int(np.where(due, self._searched_t[0], math.inf).argmin())
+        width = self._width(view, deep=False)
+        near = np.flatnonzero(due[max(oldest - width + 1, 0) : oldest + 1])
+        start = max(oldest - width + 1, 0) + int(near[0])
+        return self._strip(view, start, start + int(np.flatnonzero(due[start : start + width])[-1]) + 1, deep=False)
 
-    def _plan(self, monochrome: bool) -> None:
-        self._monochrome, (width, height) = monochrome, self._eye.size
-        self._smallest_px = self._detector.smallest_px[monochrome]
-        self._scale = min(self._smallest_px / (self._eye.focal_px * FACE_HEIGHT_M / FARTHEST_M), 2.0)
-        self._strips: list[Strip] = []
-        for deep in (False, True):
-            scale = self._scale * DEEPER**deep
-            count = math.ceil(width * height * scale**2 / self._detector.pixels_per_window)
-            overlap = (0.5 if deep else 0.75) * FINE_SPAN * self._smallest_px / scale  # a face is narrower than high
-            advance = (width - overlap) / count
-            self._strips += [
-                Strip(int(k * advance), math.ceil((k + 1) * advance + overlap), deep) for k in range(count)
-            ]
+    def _voice_strip(self, view: View, voice: np.ndarray) -> list[Guess]:
+        is_new = view.t > self._voice_t + VOICE_S[1]
+        self._voice_wait_s = VOICE_S[0] if is_new else min(1.5 * self._voice_wait_s, VOICE_S[1])
+        self._voice_t, width = view.t + self._voice_wait_s, self._width(view, deep=True)
+        middle = round((self._optics.cylinder.reach[0] - math.atan2(voice[1], voice[0])) / COLUMN_RAD)
+        return self._strip(view, middle - width // 2, middle + width // 2 + 1, deep=True)
 
-    def _changed_columns(self, picture: np.ndarray, known: list[Face]) -> np.ndarray:
-        """How many cells have changed in each column."""
-        rows, columns = self._cells.shape
-        finer = cv2.resize(picture, (2 * columns, 2 * rows))
-        before, self._cells = self._cells, cv2.resize(finer, (columns, rows))
-        changed = cv2.absdiff(before, self._cells) > 4 + CHANGED_SHARE * cv2.mean(self._cells)[0]
-        for face in known:
-            if pixel := self._stereo.pixel(face.position, LEFT):
-                x, y = (value / self._cell_px for value in pixel)
-                beside, above = (metres * self._eye.focal_px / face.position[0] / self._cell_px for metres in BODY_M)
-                changed[max(int(y - above), 0) :, max(int(x - beside), 0) : int(x + beside) + 1] = False
-        return changed.sum(axis=0)
+    def _idle_strip(self, view: View) -> list[Guess]:
+        deep, start = np.unravel_index(self._searched_t.argmin(), self._searched_t.shape)
+        self._idle_t = view.t + (IDLE_S if self._searched_t[deep, start] > -math.inf else 0.0)
+        guesses = self._strip(view, int(start), int(start) + self._width(view, bool(deep)), bool(deep))
+        return guesses if deep else guesses + self._coarse(view)
 
-    def _detect(self, picture: np.ndarray, scale: float, span: float) -> np.ndarray:
-        if scale < 0.5:  # halving averages, where a single linear step would alias
-            faces = self._detect(cv2.resize(picture, None, fx=0.5, fy=0.5), 2 * scale, span)
-            return faces * [2, 2, 2, 1] + [0.5, 0.5, 0, 0]
-        faces = self._detector(cv2.resize(picture, None, fx=scale, fy=scale), (0, span * self._smallest_px), False)
-        faces[:, :2] = (faces[:, :2] + 0.5) / scale - 0.5
-        faces[:, 2] /= scale
-        return faces
+    def _width(self, view: View, deep: bool) -> int:
+        """In columns, of a strip that the detector can afford."""
+        column_px = 2 * self._optics.cylinder.reach[1] * COLUMN_RAD * self._px_per_rad(view, deep) ** 2
+        return max(int(self._detector.pixels_per_window / column_px) - 2 * MARGIN, MARGIN)
 
-    def _place(self, faces: np.ndarray) -> list[np.ndarray]:
-        half_height = faces[:, 2:3] * [0, 0.5]
-        top, bottom = self._eye.to_view(faces[:, :2] - half_height), self._eye.to_view(faces[:, :2] + half_height)
-        disparity = self._stereo.baseline_m * np.hypot(*(bottom - top).T) / FACE_HEIGHT_M
-        return list(self._stereo.triangulate((top + bottom) / 2, disparity))
+    def _px_per_rad(self, view: View, deep: bool) -> float:
+        sample = view.colour[::32, ::32]
+        is_monochrome = cv2.norm(sample[..., 0], sample[..., 2], cv2.NORM_L1) < MONOCHROME_LEVELS * sample.size / 3
+        enough = self._detector.smallest_px[is_monochrome] * FARTHEST_M / FACE_HEIGHT_M
+        return min(enough, 2 * self._optics.focal_px) * DEEPER**deep
+
+    def _strip(self, view: View, start: int, stop: int, deep: bool) -> list[Guess]:
+        start, reach_rad = max(start, 0), self._optics.cylinder.reach[0]
+        self._owed[start:stop], self._searched_t[int(deep), start:stop] = False, view.t
+        px_per_rad = self._px_per_rad(view, deep) * JITTER[self._searches % len(JITTER)]
+        self._searches += 1
+        start_rad = max((start - MARGIN) * COLUMN_RAD - reach_rad, -reach_rad)
+        stop_rad = min((stop + MARGIN) * COLUMN_RAD - reach_rad, reach_rad)
+        largest_px = 1.2 * FINE_SPAN * FACE_HEIGHT_M / FARTHEST_M * px_per_rad
+        return self._detect(view, start_rad, stop_rad, px_per_rad, largest_px) if start_rad < stop_rad else []
+
+    def _coarse(self, view: View) -> list[Guess]:
+        if view.t < self._coarse_t:
+            return []
+        self._coarse_t, reach_rad = view.t + COARSE_EVERY_S, self._optics.cylinder.reach[0]
+        px_per_rad = self._px_per_rad(view, deep=False) / FINE_SPAN
+        return self._detect(view, -reach_rad, reach_rad, px_per_rad, 2 * reach_rad * px_per_rad)
+
+    def _detect(
+        self, view: View, start_rad: float, stop_rad: float, px_per_rad: float, largest_px: float
+    ) -> list[Guess]:
+        def place(box: Box) -> Guess:
+            angle, height = start_rad + box.x / px_per_rad, box.y / px_per_rad - self._optics.cylinder.reach[1]
+            ray = np.array([math.cos(angle), -math.sin(angle), -height])
+            return Guess(self._optics.lens_m + ray * (FACE_HEIGHT_M * px_per_rad / box.height), box.evidence)
+
+        return [
+            place(box) for box in self._detector(view.strip(start_rad, stop_rad, px_per_rad), (0, largest_px), False)
+        ]
+
+
+def _slide(columns: np.ndarray, by: int, fill: float) -> np.ndarray:
+    slid = np.roll(columns, by, axis=-1)
+    slid[..., slice(None, by) if by > 0 else slice(by, None)] = fill
+    return slid

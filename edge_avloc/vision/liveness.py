@@ -1,0 +1,102 @@
+"""Tells a person from a picture of one. A person stirs, if only by a blink, and a head is curved."""
+
+import math
+
+import cv2
+import numpy as np
+
+from edge_avloc.vision.matching import SQUARE_PX
+from edge_avloc.vision.ranging import RangeSource
+from edge_avloc.vision.view import PIXEL_M, View
+
+SLACK_PX = 0.15  # edges flicker by this much in a still picture, from noise and compression
+NOISE_MARGIN, LEAST_LEVELS = 4.0, 3.0  # a change must exceed so many times the usual one, and so many grey levels
+CLEAR_MOVE_M = 0.012
+MAX_GAIN = 1.2  # beyond this change of exposure, two patches no longer compare
+GLARE_LEVEL = 245
+MAX_REST_S = 2.0  # between tests of someone who has stirred again and again
+
+HEAD_CURVATURE = 6.5  # per metre: the surface falls back by this times the square of the distance from the middle
+RELIEF_LOOKS = 40  # after so many, only errors are left that more looks would repeat
+REPEATED_SHARE = 0.35  # of the variance of one look's estimate
+AROUND_M = np.array([[0, 0.19, 0], [0, -0.19, 0], [0, 0, 0.24]])  # clear of any head
+
+
+class Stirring:
+    """Compares a face with how the same place looked some time ago."""
+
+    def __init__(self) -> None:
+        self._place: np.ndarray | None = None
+        self._then = np.empty(0, np.float32)
+        self._stirs, self._next_t = 0, -math.inf
+
+    def __call__(self, view: View, position: np.ndarray, tremor_rad: float | None) -> bool | None:
+        """`tremor_rad` is how far the camera may have trembled; None if it has turned, and so nothing can be told."""
+        stirs = None
+        if tremor_rad is not None and self._place is not None:
+            if view.t < self._next_t:
+                return None
+            stirs = self._has_changed(view, position, self._place, tremor_rad * position[0] / PIXEL_M)
+            if stirs is False:
+                return False
+            self._stirs += bool(stirs)
+            self._next_t = view.t + min(0.1 * self._stirs, MAX_REST_S)
+        self._place, self._then = position, _smooth_patch(view, position)
+        return stirs
+
+    def _has_changed(self, view: View, position: np.ndarray, place: np.ndarray, tremor_px: float) -> bool | None:
+        if math.dist(view.optics.at_depth(position, place[0]), place) > CLEAR_MOVE_M:
+            return True
+        then, now = self._then, _smooth_patch(view, place)
+        gain = (then.mean() + 1) / (now.mean() + 1)
+        if not 1 / MAX_GAIN < gain < MAX_GAIN:
+            return None
+        change = gain * now - then
+        change = np.abs(change - cv2.blur(change, (11, 11)))  # a shadow that falls on it is smooth
+        edges = cv2.morphologyEx(then, cv2.MORPH_GRADIENT, np.ones((3, 3))) / 2  # grey levels a pixel
+        excess = (change - (SLACK_PX + tremor_px) * edges) * (np.maximum(then, now) < GLARE_LEVEL)
+        return bool(excess[4:-4, 6:-6].max() > max(NOISE_MARGIN * np.median(change), LEAST_LEVELS))
+
+
+def _smooth_patch(view: View, position: np.ndarray) -> np.ndarray:
+    return cv2.blur(view.patch(position, (SQUARE_PX, SQUARE_PX)).astype(np.float32), (3, 3))
+
+
+class Relief:
+    """Fits a tilted bowl to the depths of a face's points, look after look."""
+
+    def __init__(self) -> None:
+        self.looks, self._sum, self._precision = 0, 0.0, 1e-9
+
+    def add(self, offsets_m: np.ndarray, depths_m: np.ndarray, noise_m: float) -> None:
+        if self.looks == RELIEF_LOOKS:
+            return
+        _, across, up = offsets_m.T
+        plane = np.column_stack([np.ones(len(up)), across, up])
+        both = np.column_stack([HEAD_CURVATURE * (across**2 + up**2 / 2), depths_m])
+        bowl, depths_m = (both - plane @ np.linalg.lstsq(plane, both, rcond=None)[0]).T  # what no plane explains
+        variance_m2 = max(depths_m.var(), noise_m**2)
+        self.looks += 1
+        self._sum += bowl @ depths_m / variance_m2
+        self._precision += bowl @ bowl / variance_m2
+
+    @property
+    def share(self) -> tuple[float, float]:
+        """Of a head's curvature, and the standard deviation of that."""
+        return self._sum / self._precision, math.sqrt((1 + REPEATED_SHARE * self.looks) / self._precision)
+
+    @property
+    def is_solid(self) -> bool | None:
+        share, doubt = self.share
+        return True if share > max(3 * doubt, 0.4) else False if share + 3 * doubt < 0.5 else None
+
+
+def lies_in_wall(view: View, source: RangeSource, position: np.ndarray) -> bool:
+    """Whether what is beside and above a face is in one plane with it, as on a poster or a screen."""
+    depths_m = []
+    for offset in AROUND_M:
+        if (surface := source.surface(view, position + offset)) is None:
+            return False
+        depths_m.append(surface[0] - position[0])
+    left, right, above = depths_m
+    return max(abs(left + right) / 2, abs(above)) < 0.05 + 0.015 * position[0]
