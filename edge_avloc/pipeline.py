@@ -18,7 +18,7 @@ from edge_avloc.monitors.door import CameraMonitor, Monitors
 from edge_avloc.monitors.microphones import MicrophoneMonitor
 from edge_avloc.observations.heard import Heard
 from edge_avloc.observations.seen import Seen
-from edge_avloc.rig.calibration import Size, load_calibration
+from edge_avloc.rig.calibration import Calibration, Size, load_calibration
 from edge_avloc.rig.settings import Rig
 from edge_avloc.robot.state import Robot
 from edge_avloc.runtime import models
@@ -34,11 +34,12 @@ SNAP_RAD_S, ALERT_S = 0.8, 8.0  # a head that has turned so fast may do so again
 class Pipeline:
     """Construction loads the calibration, the models and the kernels, so that no step is slow.
 
-    A `picture_size` that is known in advance is checked against the calibration at once.
+    A `picture_size` that is known in advance is checked against the calibration at once. A `calibration` is used in
+    place of the one that the rig names.
     """
 
-    def __init__(self, rig: Rig, picture_size: Size | None = None) -> None:
-        calibration = load_calibration(rig) if rig.camera else None
+    def __init__(self, rig: Rig, picture_size: Size | None = None, calibration: Calibration | None = None) -> None:
+        calibration = (calibration or load_calibration(rig)) if rig.camera else None
         if calibration and picture_size:
             calibration.fitted_to(picture_size)  # refuses before any download
         faces, speech = models.find(models.FACES if rig.camera else None, models.SPEECH if rig.microphones else None)
@@ -140,14 +141,14 @@ class Pipeline:
     def _health(self, window: Window) -> Health:
         warnings, monitors = list(window.warnings), self.monitors
 
-        def state(monitor: CameraMonitor | MicrophoneMonitor | None, lost: str | None) -> SensorState:
-            faults = monitor.faults if monitor else {}
-            warnings.extend([lost] if lost else faults.values())
+        def state(monitor: CameraMonitor | MicrophoneMonitor | None, lost: str | None, more: str | None) -> SensorState:
+            faults = [*monitor.faults.values(), *filter(None, [more])] if monitor else []
+            warnings.extend([lost] if lost else faults)
             return "absent" if not monitor else "lost" if lost else "degraded" if faults else "ok"
 
         return Health(
-            camera=state(monitors.camera, window.camera_lost),
-            microphones=state(monitors.microphones, window.microphones_lost),
+            camera=state(monitors.camera, window.camera_lost, None),
+            microphones=state(monitors.microphones, window.microphones_lost, window.sound_fault),
             face_detector=self.eyes.detector.name if self.eyes else None,
             speech_detector=self.ears.gate.detector.name if self.ears else None,
             overruns=window.overruns,

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from bench.material import made
+from edge_avloc.runtime.warm_up import load_kernels
 from tests.support import SHARED, need
 
 SEED = 21  # nothing is fitted to it
@@ -14,6 +15,7 @@ SEED = 21  # nothing is fitted to it
 def models_folder():
     """No test downloads anything: the models come from the test material, or the stand-ins serve."""
     os.environ["EDGE_AVLOC_MODELS"] = str(SHARED / "data/models")
+    load_kernels()  # or whichever command ran first would say that it compiles them
 
 
 @pytest.fixture(scope="session")

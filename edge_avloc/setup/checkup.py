@@ -5,8 +5,6 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-import cv2
-
 from edge_avloc.capture.live import device_errors
 from edge_avloc.capture.recording import Recording
 from edge_avloc.errors import InputError
@@ -15,7 +13,6 @@ from edge_avloc.monitors.wiring import MESSAGES as WIRING_FAULTS
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.rig.settings import Rig
 from edge_avloc.service.tap import find_tap, live_windows
-from edge_avloc.setup import rejected_faces
 from edge_avloc.setup.file_checks import check_models, check_respeaker_file, without
 from edge_avloc.setup.findings import Findings
 from edge_avloc.setup.progress import with_progress
@@ -26,8 +23,6 @@ SHORTEST_S, LONGEST_S = 6.0, 20.0  # live
 SETTLING_S = 1.0  # a camera's exposure, after it opens
 PASSING_WINDOWS = 2  # a fault this brief is not reported
 LOST_S = 1.0
-MOVING_S = 2.0  # of a face that is not tracked
-LOOK_EVERY = 4  # windows
 MUTE_LEVEL = 1e-4  # the peak of a 16-bit input that gives only its rounding noise
 BUSY_SHARE, OVERRUN_SHARE = 0.75, 0.1  # of each window's time, and of the windows
 REMEDY_SLOW = "Stop other work on it, check its cooling and power supply, or lower the camera's `size`."
@@ -86,8 +81,7 @@ def _check_service_models(health: Health, findings: Findings) -> None:
 class Checkup:
     def __init__(self, rig: Rig, findings: Findings) -> None:
         self._rig, self._findings = rig, findings
-        self._pipeline = pipeline = Pipeline(rig if findings.baseline_m else without(rig, "camera"))
-        self._rejected = rejected_faces.RejectedFaces(pipeline.eyes.detector) if pipeline.eyes else None
+        self._pipeline = Pipeline(rig if findings.baseline_m else without(rig, "camera"))
         self._faults: dict[str, str] = {}
         self._windows_with: Counter[str] = Counter()
         self._windows = self._seen_windows = self.overruns = 0
@@ -97,7 +91,7 @@ class Checkup:
     @property
     def awaits_speech(self) -> bool:
         """Whether someone in view could still settle how the microphones are wired."""
-        wiring = self._pipeline.microphones and self._pipeline.microphones.wiring
+        wiring = self._pipeline.monitors.microphones and self._pipeline.monitors.microphones.wiring
         return bool(wiring and self._seen_windows and not wiring.is_proved and not wiring.faults)
 
     def step(self, window: Window) -> None:
@@ -109,8 +103,6 @@ class Checkup:
         self._busy_s += time.perf_counter() - started_s
         is_seen = any(person.state == "seen" for person in snapshot.people)
         self._seen_windows += is_seen
-        if pipeline.eyes and frame and not self._windows % LOOK_EVERY and "dark" not in pipeline.faults:
-            self._look(pipeline.eyes, frame, is_seen)
         lost = {"camera_lost": window.camera_lost, "microphones_lost": window.microphones_lost}
         faults = pipeline.faults | lost
         self.count({code: cause for code, cause in faults.items() if cause and code not in WIRING_FAULTS})
@@ -131,18 +123,11 @@ class Checkup:
             return False
         return True
 
-    def _look(self, eyes: Eyes, frame: Frame, is_seen: bool) -> None:
-        """The checks that cost the service too much, or that it makes only once it sees a face."""
-        stereo = eyes.fit_to(frame.size)
-        if (eyes.monitor.alignment and is_seen) or not (pictures := frame.colour(stereo.shrink)):
-            return
-        left, right = (pictures[k] for k in stereo.order)
-        eyes.monitor.judge(stereo, [cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in (left, right)])
-        if self._rejected and not is_seen:
-            self._rejected.look(left, stereo.eyes[0].focal_px)
-
     def conclude(self) -> None:
-        problems, wiring = self._findings.problems, self._pipeline.microphones and self._pipeline.microphones.wiring
+        problems, wiring = (
+            self._findings.problems,
+            self._pipeline.monitors.microphones and self._pipeline.monitors.microphones.wiring,
+        )
         check_models(self._rig, self._findings)
         for code, message in self._faults.items():
             is_lost, windows = code.endswith("_lost"), self._windows_with[code]
@@ -153,13 +138,11 @@ class Checkup:
         problems |= wiring.faults if wiring else {}  # only the last word, which rests on the most speech
         if 0 < self._peak < MUTE_LEVEL:
             problems["silent_channel"] = "All the microphones are silent. Unmute them, and raise their gain."
-        eyes = self._pipeline.eyes
-        if eyes and not eyes.monitor.alignment and "calibration_mismatch" not in problems:
-            self._findings.notes.append("Not checked: the calibration against the pictures, which show too little.")
-        elif eyes and eyes.monitor.alignment == "fits":
-            if self._rejected and self._rejected.moves * LOOK_EVERY > max(self._seen_windows, MOVING_S / WINDOW_S):
-                problems["calibration_mismatch"] = rejected_faces.MESSAGE
-            else:
+        eyes, camera = self._pipeline.eyes, self._pipeline.monitors.camera
+        if camera and camera.alignment and "calibration_mismatch" not in problems:
+            if not camera.alignment.verdict:
+                self._findings.notes.append("Not checked: the calibration against the pictures, which show too little.")
+            elif not camera.faults:
                 self._findings.notes.append("The pictures agree with the calibration.")
         if wiring and wiring.is_proved:
             self._findings.notes.append("Voices come from the faces that speak.")

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from edge_avloc.runtime.inference import open_session
+from edge_avloc.runtime.onnx_file import with_any_size
 
 # Evidence for a face, as log odds. One look never settles it, since the next would repeat its mistake.
 FAINT, LIKELY, CERTAIN = 0.3, 1.5, 3.0
@@ -46,13 +47,7 @@ class YuNet:
     STRIDES = (8, 16, 32)
 
     def __init__(self, path: Path) -> None:
-        import onnx  # slow to import, and needed only here
-
-        model = onnx.load(path)  # saved for 640x640, though its convolutions take any multiple of 32
-        height, width = model.graph.input[0].type.tensor_type.shape.dim[2:]
-        height.dim_param, width.dim_param = "height", "width"
-        del model.graph.value_info[:]
-        self._session = open_session(model.SerializeToString())
+        self._session = open_session(with_any_size(path.read_bytes(), 640))  # any multiple of 32 will do
         self._outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in ("cls", "obj", "bbox", "kps")]
 
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], thorough: bool) -> list[Box]:
