@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import Calibration, Lens, Size
-from edge_avloc.rig.calibration.storage import METRES, check_geometry
+from edge_avloc.rig.calibration.checks import METRES, check_geometry
 from edge_avloc.setup.chessboard import Board, BoardView
 
 MIN_VIEWS = 5

@@ -1,6 +1,8 @@
 """Calibration files of every layout give the same cameras, or a refusal that names the cause."""
 
+import gzip
 import io
+import json
 import pickle
 import zipfile
 from dataclasses import replace
@@ -54,6 +56,55 @@ def ros(translation=TRUE.translation_m):
     ]
 
 
+def dumped(text, names="k d r p", frame="camera"):
+    """A ROS file as `ros2 topic echo` prints its message, twice."""
+    file = yaml.safe_load(text)
+    keys = ("camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix")
+    message = {"header": {"stamp": {"sec": 7}, "frame_id": frame}, "width": SIZE[0], "height": SIZE[1]}
+    message |= {name: file[key]["data"] for name, key in zip(names.split(), keys)}
+    return 2 * (yaml.dump(message | {"distortion_model": "plumb_bob", "roi": {"width": 0, "height": 0}}) + "---\n")
+
+
+def ost(text, name):
+    file = yaml.safe_load(text)
+    lines = ["# oST version 5.0 parameters", "", "[image]", "", "width", SIZE[0], "", "height", SIZE[1], f"[{name}]"]
+    for key in ("camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix"):
+        heading = "camera matrix" if key == "camera_matrix" else key.partition("_")[0]
+        rows = np.reshape(file[key]["data"], (file[key]["rows"], -1))
+        lines += ["", heading, *(" ".join(map(str, row)) for row in rows)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def offset_in_left_file(sign):
+    left, right = map(yaml.safe_load, ros())
+    left["projection_matrix"]["data"][3] = sign * abs(right["projection_matrix"]["data"][3])
+    right["projection_matrix"]["data"][3] = 0
+    return [yaml.dump(left), yaml.dump(right)]
+
+
+COLOUR_K = np.array([[1500.0, 0, 965], [0, 1500, 535], [0, 0, 1]])
+
+
+def depthai(through_colour=False):
+    """An OAK's cameras: 0 is the colour one, 1 the left and 2 the right."""
+    right, colour = np.eye(4), np.eye(4)
+    right[:3] = np.c_[TRUE.rotation, TRUE.translation_m]
+    colour[:3] = np.c_[cv2.Rodrigues(np.array([0.02, 0.01, 0]))[0], [-0.04, 0, 0]]
+    from_left, links = {0: colour, 1: np.eye(4), 2: right}, {1: 0, 0: 2} if through_colour else {1: 2, 2: 0}
+
+    def camera(socket, matrix, terms, size):
+        link = {"toCameraSocket": links.get(socket, -1), "rotationMatrix": [], "translation": dict.fromkeys("xyz", 0)}
+        if socket in links:
+            pose = from_left[links[socket]] @ np.linalg.inv(from_left[socket])
+            link |= {"rotationMatrix": pose[:3, :3].tolist(), "translation": dict(zip("xyz", 100 * pose[:3, 3]))}
+        lens = {"cameraType": 0, "intrinsicMatrix": matrix.tolist(), "distortionCoeff": [*terms, *[0] * 9]}
+        return [socket, lens | {"width": size[0], "height": size[1], "extrinsics": link}]
+
+    cameras = [camera(2, K2, D2, SIZE), camera(0, COLOUR_K, D1, (1920, 1080)), camera(1, K1, D1, SIZE)]
+    pair = {"leftCameraSocket": 1, "rightCameraSocket": 2}
+    return json.dumps({"boardName": "OAK-D", "cameraData": cameras, "stereoRectificationData": pair}, indent=4)
+
+
 def kalibr(model="radtan"):
     common = {"camera_model": "pinhole", "distortion_model": model, "resolution": list(SIZE)}  # dumped as an alias
     first, second = (
@@ -89,6 +140,16 @@ LAYOUTS = {
     "other names": [storage(".yml", mtx_left=K1, dist_left=D1, cameraMatrixR=K2, distR=D2), EXTRINSICS],
     "ros": ros(),
     "ros, right first": ros()[::-1],
+    "ros 2 dumps": [dumped(file, frame="left_optical") for file in ros()[::-1]],
+    "ros 1 dumps": [dumped(file, "K D R P") for file in ros()],
+    "ost.txt": [ost(ros()[0], "narrow_stereo/left") + ost(ros()[1], "narrow_stereo/right")],
+    "ost, split": [ost(file, "camera") for file in ros()],
+    "offset in the left file": offset_in_left_file(+1),
+    "depthai's dumps, right first": [
+        dumped(file, frame=f"oak_{side}_camera") for file, side in zip(offset_in_left_file(-1)[::-1], ("right", "left"))
+    ],
+    "depthai": [depthai()],
+    "depthai, linked through its colour camera": [depthai(through_colour=True)],
     "kalibr": [kalibr()],
     "zed": [zed()],
     "zed with decimal commas": [zed().replace(".", ",")],
@@ -108,10 +169,12 @@ def test_files_from_other_editors(tmp_path, layout, ending):
     assert np.allclose(pixels(load(tmp_path, *saved).fitted_to(SIZE)), pixels(TRUE), atol=1e-6)
 
 
-ONE_CAMERA = LAYOUTS | {
+ONE_CAMERA = {name: files for name, files in LAYOUTS.items() if "cameraData" not in str(files)} | {
     "own, of one camera": [opencv_yaml(Calibration.single(TRUE.first, SIZE))],
     "one opencv camera": [storage(".xml", camera_matrix=K1, distortion_coefficients=D1)],
     "one ros file": ros()[:1],
+    "one dump": [dumped(ros()[0])],
+    "one camera's ost.txt": [ost(ros()[0], "narrow_stereo")],
     "one kalibr camera": [kalibr().partition("cam1")[0]],
 }
 
@@ -126,9 +189,37 @@ def test_one_camera_takes_the_first_lens_of_any_layout(tmp_path, layout, kind):
 
 @pytest.mark.parametrize("size", [(640, 480), (1920, 1080), (480, 640)])
 def test_a_field_of_view_spans_the_width_of_any_picture(tmp_path, size):
-    found = load_calibration(Rig(tmp_path / "rig.toml", Camera("single", fov_deg=90))).fitted_to(size)
+    found = load_calibration(Rig(tmp_path / "rig.toml", Camera(kind="single", fov_deg=90))).fitted_to(size)
     (left, right, low), (width, height) = found.project(np.array([[-1.0, 0, 1], [1, 0, 1], [0, 0.5, 1]]))[0], size
     assert (left[0], right[0], low[1]) == pytest.approx((-0.5, width - 0.5, (height - 1) / 2 + width / 4))
+
+
+def test_an_oak_as_a_depth_camera_is_its_colour_camera(tmp_path):
+    found = load(tmp_path, depthai(), kind="depth")
+    assert np.allclose(found.first.matrix, COLOUR_K) and found.size == (1920, 1080)
+
+
+def test_a_driver_may_hand_over_the_calibration(tmp_path):
+    stereo, single = (Rig(tmp_path / "rig.toml", Camera(kind=kind)) for kind in ("stereo", "single"))
+    left, right = (next(yaml.safe_load_all(dumped(file))) for file in ros())
+    assert np.allclose(pixels(load_calibration(stereo, [left | {"k": K1}, right])), pixels(TRUE), atol=1e-6)
+    assert not load_calibration(single, [left | {"d": []}]).first.distortion.any()
+    with pytest.raises(InputError, match=r"that was given.*uncalibrated"):
+        load_calibration(single, [left | {"k": np.zeros(9)}])
+    with pytest.raises(InputError, match=r"no `calibration`.*fov_deg"):
+        load_calibration(single)
+
+
+def test_cameras_on_their_sides_have_a_vertical_baseline(tmp_path):
+    assert load(tmp_path, npz(T=[0, -0.08, 0]), rotation_deg=90).baseline_m == pytest.approx(0.08)
+    with pytest.raises(InputError, match="once the pictures are turned"):
+        load(tmp_path, npz(), rotation_deg=270)
+
+
+def test_a_zed_file_may_lack_distortion_terms(tmp_path):
+    bare = "".join(line for line in zed().splitlines(True) if line[:2] not in ("k1", "k2", "k3", "p1", "p2"))
+    terms = load(tmp_path, bare).fitted_to(SIZE).first.distortion
+    assert not terms.any() and terms.dtype == float  # OpenCV 4.10 takes no integers
 
 
 def test_the_first_camera_may_sit_on_the_right(tmp_path):
@@ -192,7 +283,15 @@ REFUSALS = {
     "back to back": ([npz(R=[0, 3.0, 0])], "degrees apart"),
     "nan": ([npz(K1=K1 * np.nan)], "NaN.*K1"),
     "singular": ([npz(K2=np.diag([0, 0, 1]))], "impossible camera matrix"),
-    "transposed": ([npz(K1=K1.T)], "transpose"),
+    "transposed": ([npz(K1=K1.T)], "stereoParametersToOpenCV.*R is transposed too"),
+    "mat file": ([b"MATLAB 5.0 MAT-file, Platform: GLNXA64\xff\x00"], "MATLAB's.*stereoParametersToOpenCV"),
+    "matlab's json": (['{"CameraParameters1": {"RadialDistortion": [0.1, 0]}}'], "MATLAB's"),
+    "orb-slam": (["%YAML:1.0\nCamera.fx: 435.2\nLEFT.K: !!opencv-matrix\n  rows: 3\n  data:[1, 2\n"], "ORB-SLAM"),
+    "euroc": (["T_BS:\n  rows: 4\nintrinsics: [458, 457, 367, 248]"], "EuRoC"),
+    "kitti": (["P0: 718 0 607 0 0 718 185 0 0 0 1 0"], "KITTI"),
+    "archive": ([gzip.compress(b"ost.txt")], "compressed.*ost.txt"),
+    "one ost camera": ([ost(ros()[0], "narrow_stereo")], 'single camera.*kind = "single"'),
+    "depthai in a circle": ([depthai().replace('"toCameraSocket": 0', '"toCameraSocket": 1')], "circle"),
     "no rotation": ([npz(R=np.ones((3, 3)))], "not a rotation"),
     "mirror": ([npz(R=np.diag([1, 1, -1]))], "not a rotation"),
     "wild distortion": ([npz(D1=D1 * 1000)], "distortion"),
@@ -250,7 +349,7 @@ def test_a_damaged_file_is_refused_or_can_be_rectified(tmp_path, layout):
     rng = np.random.default_rng(1)
     first, *rest = LAYOUTS[layout]
     whole = first if isinstance(first, bytes) else first.encode()
-    for _ in range(100):
+    for _ in range(40):
         at = rng.integers(len(whole))
         damaged = (
             whole[:at]

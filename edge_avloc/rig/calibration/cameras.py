@@ -58,6 +58,7 @@ class Calibration:
     size: Size | None
     modes: tuple["Calibration", ...] = ()  # where the file has a calibration for each resolution
     source: str = "The calibration"  # how messages name it
+    how_to_calibrate: str = ""  # the sentence that ends them
     fov_deg: float | None = None  # where that is all that is known, which suits pictures of any size
 
     @classmethod
@@ -92,7 +93,7 @@ class Calibration:
         if not _same_shape(own, size):
             raise InputError(
                 f"{self.source} is for {_text(own)} a camera, but the pictures are {_text(size)}, another aspect "
-                "ratio. Set the camera to the calibrated size, or run `edge-avloc calibrate camera` at this one."
+                f"ratio. Set the camera to the calibrated size, or calibrate it at this one.{self.how_to_calibrate}"
             )
         second = self.second.scaled(own, size) if self.second else None
         return replace(self, first=self.first.scaled(own, size), second=second, size=size)
@@ -115,7 +116,7 @@ class Calibration:
         raise InputError(
             f"{self.source} stores no picture size. It suits about {width:.0f}x{height:.0f} a camera, but the pictures "
             f"are {_text(size)}, another size or aspect ratio. Add the calibrated image_width and image_height to "
-            "it, or run `edge-avloc calibrate camera`."
+            f"it, or calibrate again.{self.how_to_calibrate}"
         )
 
     def _mode_for(self, size: Size) -> "Calibration":

@@ -1,221 +1,210 @@
-"""What OpenCV, ROS, Kalibr and the ZED call each part of a calibration.
+"""What OpenCV, ROS, Kalibr, DepthAI and the ZED call each part of a calibration.
 
 Translations stay in the file's own unit. A ValueError gives the cause and the remedy, to follow the file's name.
 """
 
 from dataclasses import replace
-from typing import Any
 
-import cv2
 import numpy as np
 
-from edge_avloc.rig.calibration.cameras import FAR_OFF_CENTRE, Calibration, Lens, Size, camera_matrix
+from edge_avloc.rig.calibration import values
+from edge_avloc.rig.calibration.cameras import FAR_OFF_CENTRE, Calibration, Lens, camera_matrix
 from edge_avloc.rig.calibration.syntax import Entries, plain
+from edge_avloc.rig.calibration.values import AGAIN, numbers, picture_size, section, word
 
-AGAIN = "Correct it, or run `edge-avloc calibrate camera`"
-LARGEST = 1e7
 MATRIX_NAMES = ("K", "M", "cameraMatrix", "mtx", "CM", "intrinsics")
 DISTORTION_NAMES = ("D", "distCoeffs", "dist", "distortion", "distortion_coefficients")
 SIDES = (("1", "left", "l"), ("2", "right", "r"))
-IS_FISHEYE = {
-    **dict.fromkeys(("plumbbob", "rationalpolynomial", "radtan", "radialtangential", "pinhole", "none"), False),
-    **dict.fromkeys(("equidistant", "equi", "fisheye"), True),
-}
+# What a ROS file calls each matrix, then a CameraInfo message, then ost.txt.
+ROS_NAMES = (
+    ("camera_matrix", "K", "camera matrix"),
+    ("distortion_coefficients", "D", "distortion"),
+    ("rectification_matrix", "R", "rectification"),
+    ("projection_matrix", "P", "projection"),
+)
+DEPTHAI_COLOUR_SOCKET = "0"
+DEPTHAI_MAX_CAMERAS = 10
+DEPTHAI_LENS_MODELS = {"0": "pinhole", "1": "fisheye", "2": "equirectangular", "3": "radial division"}
 ZED_SIZES = {
     "2k": (2208, 1242), "fhd": (1920, 1080), "hd": (1280, 720), "vga": (672, 376),
     "fhd1200": (1920, 1200), "svga": (960, 600),
 }  # fmt: skip
 
 
-def interpret(files: list[Entries]) -> Calibration:
+def interpret(files: list[Entries], stereo: bool) -> Calibration:
+    """All that the files describe. `stereo` chooses where a device has both a pair and a camera of its own."""
     merged = {key: value for entries in files for key, value in entries.items()}
-    if all("cameramatrix" in entries for entries in files) and len(files) == 2:
-        return _ros(*files)
+    if len(files) > 1 and all(_key(entries, *ROS_NAMES[0]) for entries in files):
+        return _ros_pair([_in_ros_names(entries) for entries in files])
+    if "cameradata" in merged:
+        return _depthai(merged, stereo)
     if "cam0" in merged:
         return _kalibr(merged)
     if any(key.startswith("leftcam") and isinstance(merged[key], dict) and "fx" in merged[key] for key in merged):
         return _zed(merged)
-    if any(plain(name) in merged for name in (*_spellings(MATRIX_NAMES, 0), "R", "T")) and "k" not in merged:
-        return _opencv(merged)
-    if matrix := next((name for name in MATRIX_NAMES if plain(name) in merged), None):
-        terms = next((name for name in DISTORTION_NAMES if plain(name) in merged), "distortion_coefficients")
-        return Calibration.single(_lens(_numbers(merged, matrix, 9), _numbers(merged, terms), merged), _size(merged))
+    if _key(merged, *_spellings(MATRIX_NAMES, 0)):
+        return _opencv_pair(merged)
+    if _key(merged, *MATRIX_NAMES):
+        return Calibration.single(_named_lens(merged, MATRIX_NAMES, DISTORTION_NAMES), picture_size(merged))
+    if _key(merged, "R", "T"):
+        return _opencv_pair(merged)  # to say what it lacks
     raise ValueError(
-        "holds no calibration from OpenCV (K1 D1 K2 D2 R T), ROS, Kalibr or a ZED. "
-        "Check that it is the right file, or run `edge-avloc calibrate camera`"
+        "holds no calibration from OpenCV (K1 D1 K2 D2 R T, or camera_matrix and distortion_coefficients), ROS, "
+        "Kalibr, DepthAI or a ZED. Check that it is the right file"
     )
 
 
-def _opencv(entries: Entries) -> Calibration:
-    def find(*names: str) -> str:
-        if name := next((name for name in names if plain(name) in entries), None):
-            return name
-        raise ValueError(
-            f"has no {' or '.join(names[:2])}. If the calibration is in two files, list both, as "
-            'calibration = ["intrinsics.yml", "extrinsics.yml"]. Otherwise run `edge-avloc calibrate camera`'
-        )
-
-    def lens(side: int) -> Lens:
-        matrix = _numbers(entries, find(*_spellings(MATRIX_NAMES, side)), 9)
-        return _lens(matrix, _numbers(entries, find(*_spellings(DISTORTION_NAMES, side))), entries)
-
-    first, second = lens(0), lens(1)
-    rotation = _rotation(_numbers(entries, find("R", "rotation", "rot", "rotation_matrix"), 9, 3))
-    translation = _numbers(entries, find("T", "translation", "trans", "translation_vector"), 3).ravel()
-    return Calibration(first, second, rotation, translation, _size(entries))
+def _key(entries: Entries, *names: str) -> str | None:
+    return next((name for name in names if plain(name) in entries), None)
 
 
-def _ros(*files: Entries) -> Calibration:
-    """Each file turns its camera into a common frame, in which the second's projection holds the baseline."""
+def _required_key(entries: Entries, *names: str) -> str:
+    if name := _key(entries, *names):
+        return name
+    raise ValueError(
+        f"has no {' or '.join(names[:2])}. If the calibration is in two files, list both, as "
+        'calibration = ["intrinsics.yml", "extrinsics.yml"]. Otherwise add it, or calibrate again'
+    )
 
-    def offset(entries: Entries) -> np.ndarray:
-        projection = _numbers(entries, "projection_matrix", 12).reshape(3, 4)
-        return np.linalg.lstsq(projection[:, :3], projection[:, 3], rcond=None)[0]
 
-    if not all("projectionmatrix" in file for file in files) or np.array_equal(offset(files[0]), offset(files[1])):
+def _spellings(names: tuple[str, ...], side: int) -> tuple[str, ...]:
+    return tuple(each for mark in SIDES[side] for each in (*(n + mark for n in names), *(mark + n for n in names)))
+
+
+def _named_lens(entries: Entries, matrix_names: tuple[str, ...], distortion_names: tuple[str, ...]) -> Lens:
+    matrix = numbers(entries, _required_key(entries, *matrix_names), 9)
+    return values.lens(matrix, numbers(entries, _required_key(entries, *distortion_names)), entries)
+
+
+def _opencv_pair(entries: Entries) -> Calibration:
+    first, second = (
+        _named_lens(entries, _spellings(MATRIX_NAMES, side), _spellings(DISTORTION_NAMES, side)) for side in (0, 1)
+    )
+    turn = numbers(entries, _required_key(entries, "R", "rotation", "rot", "rotation_matrix"), 9, 3)
+    shift = numbers(entries, _required_key(entries, "T", "translation", "trans", "translation_vector"), 3)
+    return Calibration(first, second, values.rotation(turn), shift.ravel(), picture_size(entries))
+
+
+def _in_ros_names(entries: Entries) -> Entries:
+    return entries | {plain(names[0]): entries[plain(key)] for names in ROS_NAMES if (key := _key(entries, *names))}
+
+
+def _ros_pair(files: list[Entries]) -> Calibration:
+    """Each file turns its camera into a common frame, in which the projections' offsets give the baseline."""
+    if len(files) > 2:
+        raise ValueError(f"describes {len(files)} cameras. Name ost.txt alone, or the two cameras' own files")
+    if not all("projectionmatrix" in file for file in files) or np.array_equal(*map(_ros_offset, files)):
         raise ValueError(
             "describes each as a single camera, with no baseline between them in projection_matrix. "
-            "Calibrate them as a pair with `edge-avloc calibrate camera`"
+            "Calibrate them as a pair"
         )
-    left, right = sorted(files, key=lambda entries: bool(offset(entries).any()))
-    if _size(left) != _size(right):
+    left, right = _left_and_right(*files)
+    if picture_size(left) != picture_size(right):
         raise ValueError(f"gives the cameras different picture sizes. {AGAIN}")
-    first, second = (
-        _lens(_numbers(file, "camera_matrix", 9), _numbers(file, "distortion_coefficients"), file)
-        for file in (left, right)
-    )
-    turn, other_turn = (_rotation(_numbers(file, "rectification_matrix", 9)) for file in (left, right))
-    return Calibration(first, second, other_turn.T @ turn, other_turn.T @ (offset(right) - offset(left)), _size(left))
+    shift = _ros_offset(right) - _ros_offset(left)
+    if not _ros_offset(right).any():  # DepthAI's driver, whose versions disagree on the sign
+        shift[0] = -abs(shift[0])
+    first, second = (_named_lens(file, ROS_NAMES[0], ROS_NAMES[1]) for file in (left, right))
+    turn, other_turn = (values.rotation(numbers(file, "rectification_matrix", 9)) for file in (left, right))
+    return Calibration(first, second, other_turn.T @ turn, other_turn.T @ shift, picture_size(left))
+
+
+def _ros_offset(entries: Entries) -> np.ndarray:
+    projection = numbers(entries, "projection_matrix", 12).reshape(3, 4)
+    return np.linalg.lstsq(projection[:, :3], projection[:, 3], rcond=None)[0]
+
+
+def _left_and_right(one: Entries, other: Entries) -> tuple[Entries, Entries]:
+    """ROS puts the offset in the right camera's file, and DepthAI in the left one's."""
+
+    def name(entries: Entries) -> str:
+        header = entries.get("header")
+        return word(entries, "camera_name") + word(header if isinstance(header, dict) else entries, "frame_id")
+
+    for left, right in ((one, other), (other, one)):
+        if "left" in name(left) and "right" in name(right):
+            return left, right
+    # A negative offset puts a camera to the right of its partner. With a positive one, the order given stands.
+    return (other, one) if _ros_offset(one)[0] < 0 and not _ros_offset(other).any() else (one, other)
 
 
 def _kalibr(entries: Entries) -> Calibration:
     def lens(camera: Entries) -> Lens:
-        if (model := _word(camera, "camera_model")) not in ("", "pinhole"):
+        if (model := word(camera, "camera_model")) not in ("", "pinhole"):
             raise ValueError(f"has the camera_model `{model}`. Calibrate with pinhole-radtan or pinhole-equi")
-        terms = np.zeros(5) if _word(camera, "distortion_model") == "none" else _numbers(camera, "distortion_coeffs")
-        return _lens(camera_matrix(*_numbers(camera, "intrinsics", 4).ravel()), terms, camera)
+        terms = np.zeros(5) if word(camera, "distortion_model") == "none" else numbers(camera, "distortion_coeffs")
+        return values.lens(camera_matrix(*numbers(camera, "intrinsics", 4).ravel()), terms, camera)
 
+    first = section(entries, "cam0")
     if "cam1" not in entries:
-        return Calibration.single(lens(_section(entries, "cam0")), _size(entries["cam0"]))
-    first, second = _section(entries, "cam0"), _section(entries, "cam1")
-    if _size(first) != _size(second):
+        return Calibration.single(lens(first), picture_size(first))
+    second = section(entries, "cam1")
+    if picture_size(first) != picture_size(second):
         raise ValueError(f"gives cam0 and cam1 different picture sizes. {AGAIN}")
-    pose = _numbers(second, "T_cn_cnm1", 16).reshape(4, 4)
-    return Calibration(lens(first), lens(second), _rotation(pose[:3, :3]), pose[:3, 3], _size(first))
+    pose = numbers(second, "T_cn_cnm1", 16).reshape(4, 4)
+    return Calibration(lens(first), lens(second), values.rotation(pose[:3, :3]), pose[:3, 3], picture_size(first))
+
+
+def _depthai(entries: Entries, stereo: bool) -> Calibration:
+    """The dump of an OAK's memory. Its cameras form a chain, each with its pose in the next one's axes."""
+    listed = entries["cameradata"] if isinstance(entries["cameradata"], list) else []
+    cameras = {
+        f"socket{item[0]}": item[1]
+        for item in listed
+        if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str)
+    }
+
+    def camera(socket: str) -> Entries:
+        return section(cameras, f"socket {socket}")
+
+    def lens(socket: str) -> Lens:
+        model = DEPTHAI_LENS_MODELS.get(word(camera(socket), "cameraType"), "pinhole")
+        terms = numbers(camera(socket), "distortionCoeff").ravel()[: 4 if model == "fisheye" else None]
+        return values.lens(numbers(camera(socket), "intrinsicMatrix", 9), terms, {"distortionmodel": model})
+
+    def pose_at_end_of_chain(socket: str) -> tuple[str, np.ndarray]:
+        pose = np.eye(4)
+        for _ in range(min(len(cameras), DEPTHAI_MAX_CAMERAS)):
+            link = section(camera(socket), "extrinsics")
+            if (next_socket := f"{numbers(link, 'toCameraSocket', 1).item():g}") == "-1":
+                return socket, pose
+            step = np.eye(4)
+            step[:3, :3] = values.rotation(numbers(link, "rotationMatrix", 9))
+            step[:3, 3] = [numbers(section(link, "translation"), axis, 1).item() / 100 for axis in "xyz"]  # from cm
+            socket, pose = next_socket, step @ pose
+        raise ValueError(f"links its cameras in a circle. {AGAIN}")
+
+    if not stereo and f"socket{DEPTHAI_COLOUR_SOCKET}" in cameras:
+        return Calibration.single(lens(DEPTHAI_COLOUR_SOCKET), picture_size(camera(DEPTHAI_COLOUR_SOCKET)))
+    pair = section(entries, "stereoRectificationData")
+    left, right = (f"{numbers(pair, f'{side}CameraSocket', 1).item():g}" for side in ("left", "right"))
+    (left_end, from_left), (right_end, from_right) = map(pose_at_end_of_chain, (left, right))
+    if left_end != right_end or picture_size(camera(left)) != picture_size(camera(right)):
+        raise ValueError(f"does not link its left and right camera, or gives them different sizes. {AGAIN}")
+    pose = np.linalg.solve(from_right, from_left)
+    return Calibration(lens(left), lens(right), pose[:3, :3], pose[:3, 3], picture_size(camera(left)))
 
 
 def _zed(entries: Entries) -> Calibration:
-    stereo = _section(entries, "STEREO")
+    stereo = section(entries, "STEREO")
 
-    def values(section: Entries, *names: str, optional: bool = False) -> np.ndarray:
-        return np.array([0 if optional and plain(n) not in section else _numbers(section, n, 1).item() for n in names])
+    def read(part: Entries, *names: str, optional: bool = False) -> np.ndarray:
+        return np.array([0.0 if optional and plain(n) not in part else numbers(part, n, 1).item() for n in names])
 
-    def lens(name: str) -> Lens:
-        section = _section(entries, name)
-        terms = values(section, "k1", "k2", "p1", "p2", "k3", optional=True)
-        if f"{name.partition('_')[0].lower()}disto" in entries:  # newer models: a rational model for all modes
-            section_of_terms = _section(entries, f"{name.partition('_')[0]}_DISTO")
-            terms = values(section_of_terms, "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-        return _lens(camera_matrix(*values(section, "fx", "fy", "cx", "cy")), terms, {})
+    def lens(side: str, mode: str) -> Lens:
+        camera = section(entries, f"{side}_CAM_{mode}")
+        terms = read(camera, "k1", "k2", "p1", "p2", "k3", optional=True)
+        if plain(f"{side}_DISTO") in entries:  # newer models: a rational model for all modes
+            terms = read(section(entries, f"{side}_DISTO"), "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+        return values.lens(camera_matrix(*read(camera, "fx", "fy", "cx", "cy")), terms, {})
 
     def mode(name: str) -> Calibration:
-        rotation = _rotation(values(stereo, f"RX_{name}", f"CV_{name}", f"RZ_{name}"))
+        rotation = values.rotation(read(stereo, f"RX_{name}", f"CV_{name}", f"RZ_{name}"))
         shifts = (f"{axis}_{name}" if plain(axis + name) in stereo else axis for axis in ("TY", "TZ"))
-        translation = np.append(-values(stereo, "Baseline"), values(stereo, *shifts, optional=True))
-        found = Calibration(lens(f"LEFT_CAM_{name}"), lens(f"RIGHT_CAM_{name}"), rotation, translation, None)
+        translation = np.append(-read(stereo, "Baseline"), read(stereo, *shifts, optional=True))
+        found = Calibration(lens("LEFT", name), lens("RIGHT", name), rotation, translation, None)
         size = ZED_SIZES.get(name.lower())
         return replace(found, size=size) if size and found.off_centre(size) <= FAR_OFF_CENTRE else found
 
     modes = tuple(mode(key.removeprefix("leftcam").upper()) for key in entries if key.startswith("leftcam"))
     return replace(modes[0], size=None, modes=modes)
-
-
-def _spellings(names: tuple[str, ...], side: int) -> list[str]:
-    return [spelling for mark in SIDES[side] for spelling in (*(n + mark for n in names), *(mark + n for n in names))]
-
-
-def _section(entries: Entries, name: str) -> Entries:
-    if not isinstance(section := entries.get(plain(name)), dict):
-        raise ValueError(f"has no section {name}. {AGAIN}")
-    return section
-
-
-def _word(entries: Entries, name: str) -> str:
-    value = entries.get(plain(name))
-    return plain(value)[:40] if isinstance(value, str) else ""
-
-
-def _numbers(entries: Entries, name: str, *counts: int) -> np.ndarray:
-    """The entry as an array, which has one of `counts` elements if any are given."""
-    if plain(name) not in entries:
-        raise ValueError(f"has no {name}. {AGAIN}")
-    value = entries[plain(name)]
-    try:
-        stored_as_matrix = isinstance(value, dict)
-        array = np.array(_floats(value["data"] if stored_as_matrix else value))
-        if stored_as_matrix and "rows" in value:
-            array = array.reshape(int(value["rows"]), int(value["cols"]))
-    except (KeyError, TypeError, ValueError, OverflowError):
-        raise ValueError(
-            f"has a number missing from {name}, or something there that is not a number. {AGAIN}"
-        ) from None
-    if not (np.abs(array) < LARGEST).all():
-        raise ValueError(f"has NaN or an impossibly large number in {name}. {AGAIN}")
-    if counts and array.size not in counts:
-        raise ValueError(f"has {array.size} numbers in {name}, not {counts[0]}. {AGAIN}")
-    return array
-
-
-def _floats(value: Any, depth: int = 3) -> Any:
-    """Bounded in depth and length, since a few YAML aliases can stand for billions of numbers."""
-    if isinstance(value, list) and depth and len(value) <= 16:
-        return [_floats(item, depth - 1) for item in value]
-    return float(value)
-
-
-def _size(entries: Entries) -> Size | None:
-    for names in (
-        ("image_width", "image_height"),
-        ("width", "height"),
-        ("image_size",),
-        ("img_size",),
-        ("resolution",),
-    ):
-        if any(plain(name) in entries for name in names):
-            width, height = np.concatenate([_numbers(entries, name, 2 // len(names)).ravel() for name in names])
-            if min(width, height) < 1:
-                raise ValueError(f"gives the picture size {width:g}x{height:g}. {AGAIN}")
-            return round(width), round(height)
-    return None
-
-
-def _lens(matrix: np.ndarray, terms: np.ndarray, entries: Entries) -> Lens:
-    matrix, model = matrix.reshape(3, 3), _word(entries, "distortion_model")
-    if not np.allclose(matrix[2], (0, 0, 1)):
-        raise ValueError("has a camera matrix whose last row is not 0 0 1. If it comes from MATLAB, transpose it")
-    (fx, _, cx), (_, fy, cy), _ = matrix
-    if min(fx, fy, cx, cy) < 10 or not 0.4 < fx / fy < 2.5:
-        raise ValueError(
-            f"has an impossible camera matrix: focal length {fx:g}, {fy:g}, centre {cx:g}, {cy:g}. {AGAIN}"
-        )
-    if model and model not in IS_FISHEYE:
-        raise ValueError(f"has the distortion_model `{model}`. Calibrate with a radial-tangential or equidistant one")
-    # OpenCV's pinhole calibration returns at least five terms, and its fisheye one a column of four.
-    fisheye = IS_FISHEYE[model] if model else terms.shape == (4, 1)
-    if terms.size == 4 and terms.any() and not (model or fisheye):
-        raise ValueError("has four distortion terms, which suit two models. Add distortion_model: radtan or fisheye")
-    if fisheye and terms.size == 5 and not terms.flat[4]:  # ROS pads them
-        terms = terms.ravel()[:4]
-    if terms.size not in ((4,) if fisheye else (4, 5, 8, 12, 14)):
-        raise ValueError(f"has {terms.size} distortion terms, which its lens model cannot have. {AGAIN}")
-    return Lens(matrix, terms.ravel(), fisheye)
-
-
-def _rotation(numbers: np.ndarray) -> np.ndarray:
-    """From a rotation vector, or the nearest rotation to a matrix that was rounded."""
-    if numbers.size == 3:
-        return cv2.Rodrigues(numbers.ravel())[0]
-    left, stretch, right = np.linalg.svd(numbers.reshape(3, 3))
-    if not np.allclose(stretch, 1, atol=0.01) or np.linalg.det(left @ right) < 0:
-        raise ValueError(f"has a rotation matrix that is not a rotation. {AGAIN}")
-    return left @ right

@@ -1,4 +1,4 @@
-"""YAML, XML, INI and npz files as plain entries.
+"""YAML, JSON, XML, INI, oST and npz files as plain entries.
 
 Nothing here builds objects that a file names. OpenCV's own parser is not used: it refuses the files of ROS and
 Kalibr, and it recurses without limit.
@@ -8,7 +8,7 @@ import configparser
 import io
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -30,18 +30,25 @@ def plain(key: str) -> str:
     return re.sub(r"[\W_]", "", key).lower()
 
 
-def read_entries(path: Path) -> Entries:
+def given_entries(values: Mapping[str, Any]) -> Entries:
+    return _entries((key, np.asarray(value).tolist()) for key, value in values.items())
+
+
+def read_entries(path: Path) -> list[Entries]:
+    """One set of entries, unless the file is several cameras' files joined, as ROS's ost.txt is."""
     data = read_bytes(path, WHAT)
     try:
         if data.startswith(b"PK"):
-            return _npz(data)
+            return [_npz(data)]
         if data.startswith((b"\x80", b"\x93NUMPY")):
             raise ValueError("it is a pickle or a single array, where `numpy.savez` is needed")
         lines = read_text(path, WHAT).splitlines()
         text = "\n".join(lines)
         if text.lstrip().startswith("<"):
-            return _xml(text)
-        return _ini(lines) if re.search(r"(?im)^[ \t]*\[(stereo|left_cam_\w+)\]", text) else _yaml(text)
+            return [_xml(text)]
+        if re.search(r"(?im)^[ \t]*\[image\]", text):
+            return _ost(lines)
+        return [_ini(lines) if re.search(r"(?im)^[ \t]*\[(stereo|left_cam_\w+)\]", text) else _yaml(text)]
     except yaml.MarkedYAMLError as error:
         index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
         cause = f"{error.problem} at line {index + 1}, {lines[index][:40]!r}"
@@ -98,6 +105,28 @@ def _ini(lines: list[str]) -> Entries:
         (name, _entries((key, value.replace(",", ".")) for key, value in parser.items(name)))
         for name in parser.sections()
     )
+
+
+def _ost(lines: list[str]) -> list[Entries]:
+    """Each camera starts at `[image]`, and has its name as a heading. A key has a line, above its numbers."""
+    cameras: list[Entries] = []
+    numbers: list[str] = []
+    for line in (line.partition("#")[0].strip() for line in lines):
+        if line.lower() == "[image]":
+            cameras.append({})
+        elif not (line and cameras):
+            continue
+        elif line.startswith("["):
+            cameras[-1]["cameraname"] = line
+        elif line[0].isalpha():
+            key, _, word = line.partition(":")
+            numbers = []
+            cameras[-1][plain(key)] = word.strip() or numbers
+        else:
+            numbers += line.split()
+    if not 1 <= len(cameras) <= 2:
+        raise ValueError(f"it has {len(cameras)} [image] headings, where each of one or two cameras has one")
+    return cameras
 
 
 def _npz(data: bytes) -> Entries:
