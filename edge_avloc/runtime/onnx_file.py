@@ -1,15 +1,31 @@
-"""Frees the picture size that an ONNX model was saved with.
+"""Reads an ONNX model's weights, and frees the picture size that it was saved with.
 
 The `onnx` package can do this too, but it takes 11 MB and most of a second to import. An ONNX file is a protocol
-buffer, in which a message is a run of numbered fields, so two edits are easily made in the bytes.
+buffer, in which a message is a run of numbered fields, so both are easily done in the bytes.
 """
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 # Field numbers, from onnx.proto.
-GRAPH, INPUT, VALUE_INFO = 7, 11, 13
-DIM, DIM_VALUE, DIM_PARAM = 1, 1, 2
-NUMBER, BYTES = 0, 2  # the kinds of field that a model and its graph have
+GRAPH = 7  # of a model
+INITIALIZER, INPUT, VALUE_INFO = 5, 11, 13  # of a graph
+TENSOR_DIMS, TENSOR_NAME, RAW_DATA = 1, 8, 9  # of a tensor
+DIM = 1  # of a shape
+DIM_VALUE, DIM_PARAM = 1, 2  # of a dimension
+NUMBER, BYTES = 0, 2  # the kinds of field that these have
+
+
+def weights(model: bytes) -> dict[str, np.ndarray]:
+    """The tensors of a model that keeps them all as raw float32, by name."""
+    graph, tensors = dict(_fields(model))[GRAPH], {}
+    for tensor in (value for number, value in _fields(graph) if number == INITIALIZER):
+        fields = dict(_fields(tensor))
+        shape = [size for number, size in _fields(tensor) if number == TENSOR_DIMS]
+        tensors[fields[TENSOR_NAME].decode()] = np.frombuffer(fields[RAW_DATA], "<f4").reshape(shape)
+    return tensors
 
 
 def with_any_size(model: bytes, saved_px: int) -> bytes:
@@ -20,18 +36,16 @@ def with_any_size(model: bytes, saved_px: int) -> bytes:
 
     def freed(graph: bytes) -> bytes:
         return b"".join(
-            _field(number, value.replace(fixed, free) if number == INPUT and isinstance(value, bytes) else value)
+            _field(number, value.replace(fixed, free) if number == INPUT else value)
             for number, value in _fields(graph)
             if number != VALUE_INFO  # the shapes between the layers, which follow from the input's
         )
 
-    return b"".join(
-        _field(number, freed(value) if number == GRAPH and isinstance(value, bytes) else value)
-        for number, value in _fields(model)
-    )
+    return b"".join(_field(number, freed(value) if number == GRAPH else value) for number, value in _fields(model))
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
+def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
+    """Each field's number, and its integer or bytes."""
     at = 0
     while at < len(message):
         tag, at = _read_varint(message, at)
