@@ -24,9 +24,11 @@ from edge_avloc.robot.state import Robot
 from edge_avloc.runtime import models
 from edge_avloc.runtime.warm_up import load_kernels
 from edge_avloc.vision.eyes import Eyes
+from edge_avloc.vision.view import View
 from edge_avloc.windows.window import Frame, Window
 
 SIGHT_LASTS_S = 0.3  # without a new frame, as from a slow camera
+TIDY_S = 0.4  # the longest that chores wait for a window without a picture
 SOUND_TIMING_S = 0.02  # a window's sound is spread in time, so a head that turns smears it
 SNAP_RAD_S, ALERT_S = 0.8, 8.0  # a head that has turned so fast may do so again, and no picture is skipped for a while
 
@@ -55,6 +57,8 @@ class Pipeline:
         self._run_id, self._seq = secrets.token_hex(4), -1
         self._speaker: Track | None = None
         self._frame_t = self._alert_t = -math.inf
+        self._untidy: View | None = None
+        self._tidied_t = math.inf
         load_kernels()
 
     def step(self, window: Window) -> Snapshot:
@@ -102,11 +106,13 @@ class Pipeline:
     def _look(self, frame: Frame | None, end_t: float) -> None:
         eyes, watch, robot, tracker = self.eyes, self.monitors.camera, self.robot, self.tracker
         is_urgent = end_t < self._alert_t or tracker.is_restless or (watch and watch.faults)
+        is_talk = bool(self.heard and self.heard.speech.is_open)
         self._frame_t = frame.t if frame else self._frame_t
-        if not (eyes and watch and frame and (is_urgent or eyes.is_due(frame.t))):
+        if not (eyes and watch and frame and (is_urgent or eyes.is_due(frame.t, is_talk))):
             tracker.advance(end_t - LAG_S)
             if self.seen and end_t - self._frame_t > SIGHT_LASTS_S:
                 self._go_blind(end_t)
+            self._tidy_up()
             return
         tracker.advance(frame.t)
         view = eyes.open(frame)
@@ -117,7 +123,17 @@ class Pipeline:
         pose = robot.pose(frame.t)
         self.seen = eyes.look(view, tracker.expectations(pose, self._seq))
         tracker.see(self.seen, pose, robot.doubt_rad(frame.t))
-        watch.compare(view, self.seen)
+        watch.compare(self.seen)
+        self._untidy, self._tidied_t = view, min(self._tidied_t, frame.t)
+        if frame.t > self._tidied_t + TIDY_S:
+            self._tidy_up()
+
+    def _tidy_up(self) -> None:
+        """What the last picture left to do is put off to a window without one, so that no window is slow."""
+        if self.eyes and self.monitors.camera and self.seen and self._untidy:
+            self.eyes.tidy_up(self._untidy)
+            self.monitors.camera.examine(self._untidy, self.seen)
+            self._tidied_t, self._untidy = self._untidy.t, None
 
     def _go_blind(self, t: float) -> None:
         assert self.eyes

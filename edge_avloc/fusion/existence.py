@@ -16,6 +16,7 @@ HIGHEST_M = 2.0  # above or below the lenses, which may be on the floor
 STILL_S_PER_STIR, LONGEST_STILL_S = 2.0, 30.0
 UNPROVEN_STILL_S = 3.0  # if it was believed only because the head was turning, and nothing could be told
 FIRST_LOOK_S = 0.6
+TWICE_S = 2.0  # a portrait of long standing must stir twice in this time: once may be a passer-by
 
 
 class Existence:
@@ -24,6 +25,7 @@ class Existence:
         is_unlikely = math.hypot(x, y) > 1.1 * FARTHEST_M or abs(z) > HIGHEST_M
         self.log_odds = self._least = STRANGER + UNLIKELY * is_unlikely
         self._still_s = self._allowed_still_s = self._watched_s = 0.0
+        self._stirred_s = -math.inf
         self._is_solid: bool | None = None
 
     def resume(self) -> None:
@@ -36,7 +38,12 @@ class Existence:
         self._watched_s += elapsed_s
         self._is_solid = self._is_solid if face.is_solid is None else face.is_solid
         if face.stirs:
-            self._still_s, self._allowed_still_s = 0.0, min(self._allowed_still_s + STILL_S_PER_STIR, LONGEST_STILL_S)
+            if not self.is_portrait or self._still_s < UNPROVEN_STILL_S or self._watched_s < self._stirred_s + TWICE_S:
+                self._still_s, self._allowed_still_s = (
+                    0.0,
+                    min(self._allowed_still_s + STILL_S_PER_STIR, LONGEST_STILL_S),
+                )
+            self._stirred_s = self._watched_s
         elif face.stirs is False:
             self._still_s += elapsed_s
         elif not is_steady and self._still_s < FIRST_LOOK_S:

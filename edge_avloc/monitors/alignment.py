@@ -48,7 +48,7 @@ class AlignmentMonitor:
     def faults(self) -> dict[str, str]:
         return {self.verdict: MESSAGES[self.verdict]} if self.verdict in MESSAGES else {}
 
-    def update(self, view: View, seen: Seen) -> None:
+    def examine(self, view: View, seen: Seen) -> None:
         if self._judge_t is None:  # the first pictures have enough to do
             self._judge_t = view.t + 2 * DOUBT_S
         is_suspect = self._last != "fits" or (not seen.faces and any(not each.height_m for each in seen.misfits))

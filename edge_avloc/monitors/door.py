@@ -21,12 +21,16 @@ class CameraMonitor:
         """Before vision. `view` is None if the frame was corrupt."""
         return self._pictures.is_usable(view)
 
-    def compare(self, view: View, seen: Seen) -> None:
+    def compare(self, seen: Seen) -> None:
         """After vision: whether what it found makes sense."""
-        self._orientation.update(view, seen)
+        self._orientation.note(seen)
         self._scale.update(seen)
+
+    def examine(self, view: View, seen: Seen) -> None:
+        """When there is time to spare: the checks that cost as much as a look."""
+        self._orientation.examine(view)
         if self.alignment:
-            self.alignment.update(view, seen)
+            self.alignment.examine(view, seen)
 
     @property
     def faults(self) -> dict[str, str]:

@@ -21,8 +21,8 @@ PLACES = 8
 
 TURNED = "The camera is {how}: faces in its picture are upright only when it is turned. Set rotation_deg = {degrees}."
 WRONG_SCALE = (
-    "A face moves in view, but its range makes it {height_cm:.0f} cm high. Unless it is on a screen, {cause} {factor:.1f} "
-    "times what it should be. {remedy}"
+    "A face moves in view, but its range makes it {height_cm:.0f} cm high. Unless it is on a screen, {cause} "
+    "{factor:.1f} times what it should be. {remedy}"
 )
 SCALE_CAUSES = {
     "stereo": (
@@ -43,12 +43,13 @@ class OrientationMonitor:
         self._votes = dict.fromkeys(TURNS, 0)
         self._tries, self._wait_s, self._try_t = 0, WAIT_S[0], math.inf
 
-    def update(self, view: View, seen: Seen) -> None:
-        if self._is_upright or any(face.evidence >= CERTAIN for face in seen.faces):
+    def note(self, seen: Seen) -> None:
+        if any(face.evidence >= CERTAIN for face in (*seen.faces, *seen.misfits)):
             self._is_upright, self.faults = True, {}
-            return
+
+    def examine(self, view: View) -> None:
         self._try_t = min(self._try_t, view.t + self._wait_s)
-        if view.t < self._try_t or self.faults:
+        if view.t < self._try_t or self.faults or self._is_upright:
             return
         degrees = (
             max(TURNS, key=self._votes.__getitem__) if any(self._votes.values()) else [*TURNS][self._tries % len(TURNS)]

@@ -8,7 +8,7 @@ import numpy as np
 from edge_avloc.messages import MAX_PEOPLE
 
 MAX_FACES = MAX_PEOPLE + 2  # so that a crowd beyond the limit is noticed
-MAX_POINTS = 40  # of one face
+MAX_POINTS = 30  # of one face
 FARTHEST_M = 4.0  # the range out to which faces are searched for
 
 
@@ -43,6 +43,7 @@ class Misfit:
 
     direction: np.ndarray  # a unit vector
     size_rad: float
+    evidence: float
     height_m: float | None  # what its range makes it; None if it has no range
 
 

@@ -3,6 +3,7 @@
 A *bearing* is (azimuth, elevation, inverse range): the paper's cyclopean (u, v, d), made to work all round the head.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ class Pose:
     yaw: float
 
     @classmethod
+    @functools.lru_cache(maxsize=8)  # a head is mostly at rest
     def facing(
         cls, yaw: float, pitch: float = 0.0, x_m: float = 0.0, y_m: float = 0.0, z_m: float = 0.0, roll: float = 0.0
     ) -> "Pose":

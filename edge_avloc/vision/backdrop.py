@@ -5,6 +5,7 @@ as the head does, so that a head at rest does not drift.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from edge_avloc.vision.view import REDUCED, View, thumbnail
 
 PX_PER_RAD = 110.0
 CELL_PX = 2  # of the map of changes: 7 cm at the farthest range
-CORNERS, CORNER_SPACING_PX, MIN_CORNERS = 40, 7, 6
+CORNERS, CORNER_SPACING_PX, MIN_CORNERS = 32, 8, 6
 CORNER_QUALITY = 0.02  # of the best one's; any weaker is the noise on a plain wall
 REACH_PX = 4  # of a match, about a guess
 AGREE_PX = 1.0
@@ -82,15 +83,16 @@ class Backdrop:
         return Shift(Turn(0.0, 0.0) if turn and is_still else turn, angle_rad if is_still else None, changed)
 
     def _measure(self, panorama: np.ndarray, guess: Turn, people: int) -> Agreement | None:
-        """Tries the robot's guess, then no turn at all, then the best match anywhere."""
+        """Tries the likeliest shifts first, and lastly the best match anywhere."""
         if len(self._corners) < MIN_CORNERS:
             return None
-        guess_px = round(guess.left_rad * PX_PER_RAD), round(guess.up_rad * PX_PER_RAD)
-        found = [self._agreement(panorama, guess_px)]
-        for shift_px in [(0, 0)] * (max(map(abs, guess_px)) > REACH_PX // 2) + [None]:  # type: ignore[operator]
-            if found[-1] and found[-1].count > CONVINCING_SHARE * len(self._corners):
+        if math.hypot(*guess) < STILL_RAD and (still := self._stillness(panorama)):
+            return still
+        found = []
+        for shift_px in _shifts_px(guess, self._key, panorama):
+            found.append(agreement := self._agreement(panorama, shift_px))
+            if agreement and agreement.count > CONVINCING_SHARE * len(self._corners):
                 break
-            found.append(self._agreement(panorama, shift_px or _best_shift(self._key, panorama)))
 
         def support(agreement: Agreement) -> float:
             if math.hypot(*agreement.turn) < AGREE_PX / PX_PER_RAD / 2:
@@ -100,6 +102,15 @@ class Backdrop:
             return agreement.count * (is_announced or is_wide)
 
         return max((each for each in found if each and support(each)), key=support, default=None)
+
+    def _stillness(self, panorama: np.ndarray) -> Agreement | None:
+        """The usual case, at a fraction of the cost."""
+        shifts = match(self._key, panorama, self._corners, (-1, 1), (-1, 1))
+        shifts = np.sort(shifts[np.isfinite(shifts[:, 0])], axis=0)
+        if len(shifts) < CONVINCING_SHARE * len(self._corners):
+            return None
+        turn = Turn(*(shifts[len(shifts) // 2] / PX_PER_RAD).tolist())
+        return Agreement(turn, len(shifts), 0.0) if math.hypot(*turn) < STILL_RAD else None
 
     def _agreement(self, panorama: np.ndarray, about_px: tuple[int, int]) -> Agreement | None:
         x_range, y_range = ((centre - REACH_PX, centre + REACH_PX) for centre in about_px)
@@ -127,11 +138,10 @@ class Backdrop:
 
     def _take_key(self, panorama: np.ndarray, free: np.ndarray, t: float) -> None:
         self._key, self._key_t = panorama, t
-        for self._are_people, mask in enumerate((free & self._inside, self._inside)):  # type: ignore[assignment]
-            corners = interest_points(panorama, CORNERS, CORNER_SPACING_PX, mask, CORNER_QUALITY)
-            self._corners = corners[np.isfinite(match(panorama, panorama, corners, (-3, 3), (-3, 3))[:, 0])]
-            if len(self._corners) > MIN_CORNERS:
-                return
+        self._corners = _corners(panorama, free & self._inside)
+        self._are_people = len(self._corners) <= MIN_CORNERS
+        if self._are_people:
+            self._corners = _corners(panorama, self._inside)
 
     def _free_of(self, people: list[np.ndarray], turn: Turn | None = None) -> np.ndarray:
         """1 where nobody's body is."""
@@ -153,6 +163,18 @@ class Backdrop:
         before = cv2.convertScaleAbs(before, alpha=level / (cv2.mean(before)[0] + 1e-3))  # exposure is no change
         changed = cv2.absdiff(before, self._cells) > CHANGED_LEVELS + CHANGED_SHARE * level
         return (changed & (free[::CELL_PX, ::CELL_PX] > 0)).sum(axis=0) > 1
+
+
+def _corners(panorama: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return interest_points(panorama, CORNERS, CORNER_SPACING_PX, mask, CORNER_QUALITY)
+
+
+def _shifts_px(guess: Turn, before: np.ndarray, after: np.ndarray) -> Iterator[tuple[int, int]]:
+    guess_px = round(guess.left_rad * PX_PER_RAD), round(guess.up_rad * PX_PER_RAD)
+    yield guess_px
+    if math.hypot(*guess_px) > REACH_PX / 2:
+        yield 0, 0
+    yield _best_shift(before, after)
 
 
 def _best_shift(before: np.ndarray, after: np.ndarray) -> tuple[int, int]:

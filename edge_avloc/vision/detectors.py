@@ -41,9 +41,9 @@ class YuNet:
 
     name = "yunet"
     smallest_px = (14.0, 19.0)
-    pixels_per_window = 55_000
+    pixels_per_window = 45_000
     SCORES = (0.6, 0.75, 0.89)  # for faint, likely and certain evidence
-    TURNED_NOSE = 0.125  # how far the nose is beside the eyes at 30 degrees, as a share of the face's height
+    TURNED_NOSE = 0.07  # how far the nose is beside the eyes at 30 degrees, as a share of the face's height
     STRIDES = (8, 16, 32)
 
     def __init__(self, path: Path) -> None:

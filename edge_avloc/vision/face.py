@@ -19,6 +19,7 @@ from edge_avloc.vision.ranging import FACE_HEIGHT_M, MIDDLE, Followed, RangeSour
 from edge_avloc.vision.view import PIXEL_M, View, moved
 
 REACH_PX = 24  # how far from where it is expected a face can still be found: 14 cm
+AROUND_SIZE = (REACH_PX + MIDDLE - 8, REACH_PX + MIDDLE - 4)  # at half size, of the face without its margins
 EDGE_M = 0.055  # any nearer to the picture's edge, the points would hold on to the edge
 _steps = np.arange(-REACH_PX // 2, REACH_PX // 2 + 1) ** 2.0
 SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers the nearer of two equal matches
@@ -26,7 +27,7 @@ SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers th
 DETECTOR_GAIN = 0.3  # the detector's centre jitters, and the points' drifts slowly
 SIZE_GAIN = 0.2  # likewise its size
 MISSED = -2.5  # the log odds that a check which finds nothing is worth
-CHECK_S = (0.3, 2.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
+CHECK_S = (0.3, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
 ALIKE = 0.8  # the correlation below which a face has turned or been covered since its last check
 MOUTH = np.s_[MIDDLE + 4 : MIDDLE + 14, MIDDLE - 6 : MIDDLE + 7]
 NOSE = np.s_[MIDDLE - 5 : MIDDLE + 3, MIDDLE - 8 : MIDDLE + 9]
@@ -49,10 +50,9 @@ class Face:
         """Finds the face near where it is `expected`. False if it is gone or hidden."""
         if expected[0] < NEAREST_M:
             return False
-        before, around = self._square, view.patch(expected, (SQUARE_PX + 2 * REACH_PX,) * 2)
-        x, y = _rough_shift(before, around)
-        rough = moved(expected, (x, y))
-        square = around[REACH_PX + y :, REACH_PX + x :][:SQUARE_PX, :SQUARE_PX].copy()
+        before = self._square
+        rough = moved(expected, _rough_shift(before, view.patch(expected, AROUND_SIZE, pixel_m=2 * PIXEL_M)))
+        square = view.patch(rough, (SQUARE_PX, SQUARE_PX))
         points = face_points(before)
         shifts = match(before, square, points, (-3, 3), (-3, 3))
         found = np.isfinite(shifts[:, 0])
@@ -62,7 +62,6 @@ class Face:
         if not any(self._locate(view, followed, source) for source in self._sources):
             return False
         self._lips = _lip_motion(before, self._square) if self.confirmations else None
-        self._evidence, self._appearance = 0.0, None
         return True
 
     def overdue_s(self, t: float) -> float:
@@ -87,19 +86,21 @@ class Face:
         self._checked_square = self._square
 
     def sighting(self, view: View, tremor_rad: float | None) -> Sighting:
+        """The detector's word is passed on once."""
+        evidence, look, self._evidence, self._appearance = self._evidence, self._appearance, 0.0, None
         return Sighting(
             key=self.key,
             position_m=self.position,
             points_m=self._centres,
             offsets_m=self._offsets_m,
             range_doubt=self.source.doubt(self.position[0]),
-            evidence=self._evidence,
+            evidence=evidence,
             is_sure=self.confirmations > 1,
             stirs=self._stirring(view, self.position, tremor_rad),
             is_solid=self._relief.is_solid,
             facing=self._facing,
             lips=self._lips,
-            appearance=self._appearance,
+            appearance=look,
         )
 
     def _locate(self, view: View, followed: Followed, source: RangeSource) -> bool:
@@ -130,8 +131,8 @@ class Face:
 
 def _rough_shift(square: np.ndarray, around: np.ndarray) -> tuple[int, int]:
     """The whole face's shift from the middle of what is `around` it, found at half size."""
-    template, area = (cv2.resize(patch[4:-4, 8:-8], None, fx=0.5, fy=0.5) for patch in (square, around))
-    x, y = cv2.minMaxLoc(cv2.matchTemplate(area, template, cv2.TM_CCOEFF_NORMED) - SURPRISE)[3]
+    template = cv2.resize(square[4:-4, 8:-8], None, fx=0.5, fy=0.5)
+    x, y = cv2.minMaxLoc(cv2.matchTemplate(around, template, cv2.TM_CCOEFF_NORMED) - SURPRISE)[3]
     return 2 * x - REACH_PX, 2 * y - REACH_PX
 
 

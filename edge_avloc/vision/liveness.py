@@ -10,8 +10,9 @@ from edge_avloc.vision.ranging import RangeSource
 from edge_avloc.vision.view import PIXEL_M, View
 
 SLACK_PX = 0.15  # edges flicker by this much in a still picture, from noise and compression
-NOISE_MARGIN, LEAST_LEVELS = 4.0, 3.0  # a change must exceed so many times the usual one, and so many grey levels
-CLEAR_MOVE_M = 0.012
+NOISE_MARGIN = 13.0  # times the lower quartile of the changes, which makes four standard deviations of noise
+LEAST_LEVELS = 3.0
+CLEAR_MOVE_M = 0.04  # well beyond the scatter of the detector's corrections
 MAX_GAIN = 1.2  # beyond this change of exposure, two patches no longer compare
 GLARE_LEVEL = 245
 MAX_REST_S = 2.0  # between tests of someone who has stirred again and again
@@ -55,7 +56,8 @@ class Stirring:
         change = np.abs(change - cv2.blur(change, (11, 11)))  # a shadow that falls on it is smooth
         edges = cv2.morphologyEx(then, cv2.MORPH_GRADIENT, np.ones((3, 3))) / 2  # grey levels a pixel
         excess = (change - (SLACK_PX + tremor_px) * edges) * (np.maximum(then, now) < GLARE_LEVEL)
-        return bool(excess[4:-4, 6:-6].max() > max(NOISE_MARGIN * np.median(change), LEAST_LEVELS))
+        quartile = np.partition(change, change.size // 4, axis=None)[change.size // 4]
+        return bool(excess[4:-4, 6:-6].max() > max(NOISE_MARGIN * quartile, LEAST_LEVELS))
 
 
 def _smooth_patch(view: View, position: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ FINE_SPAN = 3.5  # a strip finds faces up to this many times the smallest; a coa
 MARGIN = 4  # columns beside a strip, so that a face at its edge is whole
 DEEPER = 1.5  # the scale of a deep strip, over that of a usual one
 JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides from the detector, the next may show
-IDLE_S = 1.2  # between searches while nothing calls for one
+IDLE_S, IDLE_GROWTH = (0.5, 4.0), 1.3  # between searches while nothing calls for one, and how that lengthens
 COARSE_EVERY_S = 0.4
 VOICE_S = (0.4, 5.0)  # between searches for a voice's face: at first, and once they have long been in vain
 PATIENCE_S, PATIENCE_SHARE = (0.1, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
@@ -43,7 +43,7 @@ class Search:
         self._unrest_s = np.zeros(columns)
         self._searches, self._slid = 0, 0.0
         self._t = self._idle_t = self._coarse_t = self._voice_t = -math.inf
-        self._voice_wait_s = VOICE_S[0]
+        self._idle_s, self._voice_wait_s = IDLE_S[0], VOICE_S[0]
 
     def note(self, t: float, changed: np.ndarray, left_rad: float) -> None:
         """Takes the columns that have changed, and the head's turn since the last picture."""
@@ -52,30 +52,37 @@ class Search:
         if slid := int(self._slid):
             self._slid -= slid
             self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
-            self._searched_t = _slide(self._searched_t, slid, t - IDLE_S)
+            self._searched_t = _slide(self._searched_t, slid, t - IDLE_S[1])
+            self._idle_s = min(self._idle_s, 3 * IDLE_S[0])
         self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
         self._owed |= changed
 
-    def is_due(self, t: float) -> bool:
-        return self.is_busy(t) or t >= self._idle_t
+    def owe(self, position: np.ndarray) -> None:
+        """Someone was lost there, and may be anywhere near."""
+        self._owed[max(self._column(position) - 2 * MARGIN, 0) : max(self._column(position) + 2 * MARGIN, 0)] = True
 
-    def is_busy(self, t: float) -> bool:
+    def is_owed(self, t: float) -> bool:
         return bool(self._owed.any() and self._due(t).any())
 
-    def __call__(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
-        """The faces found, the likeliest first. `voices` are the places of talkers who have no face."""
-        due = self._due(view.t)
-        if due.all():  # the first picture, or the first after darkness: everyone is new
-            guesses = self._strip(view, 0, len(due), deep=False) + self._coarse(view)
-        elif due.any():
-            guesses = self._owed_strip(view, due) + self._coarse(view)
-        elif voices and view.t >= self._voice_t:
-            guesses = self._voice_strip(view, voices[self._searches % len(voices)])
-        elif view.t >= self._idle_t:
-            guesses = self._idle_strip(view)
-        else:
+    def is_idle_due(self, t: float) -> bool:
+        return t >= self._idle_t
+
+    def owed(self, view: View) -> list[Guess]:
+        """The faces where something has changed or come into view."""
+        if not self.is_owed(view.t):
             return []
-        return sorted(guesses, key=lambda guess: -guess.evidence)
+        if (due := self._due(view.t)).all():  # the first picture, or the first after darkness: everyone is new
+            return self._strip(view, 0, len(due), deep=False) + self._coarse(view)
+        return self._owed_strip(view, due) + self._coarse(view)
+
+    def idle(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
+        """The faces that the usual search may have missed. `voices` are the places of talkers who have no face."""
+        if voices and view.t >= self._voice_t:
+            return self._voice_strip(view, voices[self._searches % len(voices)])
+        return self._idle_strip(view) if self.is_idle_due(view.t) else []
+
+    def _column(self, position: np.ndarray) -> int:
+        return round((self._optics.cylinder.reach[0] - math.atan2(position[1], position[0])) / COLUMN_RAD)
 
     def _due(self, t: float) -> np.ndarray:
         patience_s = np.minimum(PATIENCE_S[0] + PATIENCE_SHARE * self._unrest_s, PATIENCE_S[1])
@@ -93,12 +100,13 @@ class Search:
         is_new = view.t > self._voice_t + VOICE_S[1]
         self._voice_wait_s = VOICE_S[0] if is_new else min(1.5 * self._voice_wait_s, VOICE_S[1])
         self._voice_t, width = view.t + self._voice_wait_s, self._width(view, deep=True)
-        middle = round((self._optics.cylinder.reach[0] - math.atan2(voice[1], voice[0])) / COLUMN_RAD)
+        middle = self._column(voice)
         return self._strip(view, middle - width // 2, middle + width // 2 + 1, deep=True)
 
     def _idle_strip(self, view: View) -> list[Guess]:
         deep, start = np.unravel_index(self._searched_t.argmin(), self._searched_t.shape)
-        self._idle_t = view.t + (IDLE_S if self._searched_t[deep, start] > -math.inf else 0.0)
+        if self._searched_t[deep, start] > -math.inf:  # or it has never been searched so, which should not wait
+            self._idle_t, self._idle_s = view.t + self._idle_s, min(IDLE_GROWTH * self._idle_s, IDLE_S[1])
         guesses = self._strip(view, int(start), int(start) + self._width(view, bool(deep)), bool(deep))
         return guesses if deep else guesses + self._coarse(view)
 

@@ -36,9 +36,9 @@ class View:
     def depth_mm(self) -> np.ndarray | None:
         return self.frame.depth_mm()
 
-    def patch(self, point: np.ndarray, size: Size, side: int = LEFT) -> np.ndarray:
+    def patch(self, point: np.ndarray, size: Size, side: int = LEFT, pixel_m: float = PIXEL_M) -> np.ndarray:
         """A rectified grey patch with the head-frame `point` at its middle pixel."""
-        return self._cut(self.pictures[side], side, point, size, PIXEL_M)
+        return self._cut(self.pictures[side], side, point, size, pixel_m)
 
     def colour_patch(self, point: np.ndarray, size: Size, pixel_m: float) -> np.ndarray:
         return self._cut(self.colour, LEFT, point, size, pixel_m)
