@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 WINDOW_S = 0.12
 PUBLISH_ENDPOINT = "tcp://127.0.0.1:5570"
@@ -56,6 +56,7 @@ class Control(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     base: BasePose | None = None
     robot_speaking: bool | None = None
     bearing: Bearing | None = None
+    sender: Annotated[str, Meta(max_length=64)] | None = None  # each has its own mark of `robot_speaking`
 
 
 class Person(Struct, frozen=True):
@@ -87,6 +88,13 @@ class Health(Struct, frozen=True):
     warnings: list[str]
 
 
+class Recap(Struct, frozen=True):
+    """Who spoke from `since_t` until now: an id, a start and an end for each stretch of speech."""
+
+    since_t: float
+    speech: list[tuple[int, float, float]]
+
+
 class Snapshot(Struct, frozen=True, kw_only=True):
     """Who is where and who speaks at `t`, the end of a 120 ms window."""
 
@@ -102,6 +110,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     robot_speaking: bool
     people: list[Person]
     health: Health
+    recap: Recap | UnsetType = UNSET  # only in the message that follows a new subscription
 
 
 def snapshot_schema() -> bytes:

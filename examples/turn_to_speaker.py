@@ -4,6 +4,7 @@ python examples/turn_to_speaker.py [PUBLISH CONTROL]
 """
 
 import sys
+import threading
 import time
 
 from edge_avloc import Client
@@ -16,26 +17,32 @@ class Neck:
     """A simulated neck. Put your servos' commands and encoders here."""
 
     def __init__(self) -> None:
-        self.pose_deg = (0.0, 0.0)
+        self._pose_deg = self._goal_deg = (0.0, 0.0)
 
-    def move_toward(self, goal_deg: tuple[float, float]) -> None:
+    def go_to(self, yaw_deg: float, pitch_deg: float) -> None:
+        self._goal_deg = yaw_deg, pitch_deg
+
+    def measure(self) -> tuple[float, ...]:
         step = SPEED_DEG_S * PERIOD_S
-        self.pose_deg = tuple(now + max(-step, min(step, goal - now)) for now, goal in zip(self.pose_deg, goal_deg))
+        moves = zip(self._pose_deg, self._goal_deg)
+        self._pose_deg = tuple(now + max(-step, min(step, goal - now)) for now, goal in moves)
+        return self._pose_deg
+
+
+def report_poses(neck: Neck, head: Client) -> None:
+    """Where the neck is, and never where it was told to go; in a loop of its own, faster than the snapshots."""
+    while True:
+        t = time.monotonic()  # leave `t` out if the service is on another computer
+        head.report_pose(*neck.measure(), t=t)
+        time.sleep(PERIOD_S)
 
 
 neck, speaker = Neck(), None
-goal_deg = neck.pose_deg
 with Client(*sys.argv[1:]) as head:
-    while True:
-        head.report_pose(*neck.pose_deg)  # as measured, not as commanded
-        try:
-            snapshot = head.get(timeout=0)
-        except TimeoutError:  # the neck runs faster than the snapshots come
-            snapshot = None
-        if snapshot and snapshot.look_at:
-            goal_deg = snapshot.look_at.yaw_deg, snapshot.look_at.pitch_deg  # a pose, not a step: it cannot overshoot
+    threading.Thread(target=report_poses, args=(neck, head), daemon=True).start()
+    for snapshot in head:
+        if goal := snapshot.look_at:
+            neck.go_to(goal.yaw_deg, goal.pitch_deg)  # a pose, not a step: it cannot overshoot
             if snapshot.speaker != speaker:
                 speaker = snapshot.speaker
-                print(f"Turning to person {speaker}, at {goal_deg[0]:+.0f} degrees", flush=True)
-        neck.move_toward(goal_deg)
-        time.sleep(PERIOD_S)
+                print(f"Turning to person {speaker}, at {goal.yaw_deg:+.0f} degrees", flush=True)

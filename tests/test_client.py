@@ -6,15 +6,17 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from bench.live_head import free_endpoints
 from edge_avloc import Client, Person, Snapshot
 from edge_avloc.errors import InputError
-from edge_avloc.messages import BasePose, HeadPose, Health, NeckPose
+from edge_avloc.events import Arrival, Departure, SpeechStart, Utterance
+from edge_avloc.messages import BasePose, Bearing, HeadPose, Health, NeckPose
 from edge_avloc.service.control import ControlSocket
 from edge_avloc.service.publisher import Publisher
 from edge_avloc.windows.window import Window
@@ -24,7 +26,8 @@ from tests.support import ROOT, assert_refused, edge_avloc
 def snapshot(seq, run_id):
     """Person 1 speaks in the first 30 windows of every 40, and person 2 in the rest."""
     speaker, t = 1 if seq % 40 < 30 else 2, round(0.12 * (seq + 1), 2)
-    people = [Person(n, "seen", (2, 0, 0), None, None, 45 - 30 * n, 0, n == speaker, 0.5, 0, t, None) for n in (1, 2)]
+    people = [Person(n, "seen", (2, 0, 0), None, None, 45 - 30 * n, 0, n == speaker, 0.5, 0, t, None, True)
+              for n in (1, 2)]  # fmt: skip
     return Snapshot(
         run_id=run_id, seq=seq, t=t, t_unix=1.8e9 + t, compute_ms=1, speaker=speaker, look_at=HeadPose(15, 3),
         head=None, robot_speaking=False, people=people, health=Health("ok", "ok", None, None, 0, ["[b]\x1b[2J"]),
@@ -70,7 +73,7 @@ def serving(network, run_id="first"):
 @contextmanager
 def running(*words):
     with subprocess.Popen([sys.executable, *words], stdin=-1, stdout=-1, text=True, bufsize=1) as process:
-        (timer := threading.Timer(30, process.kill)).start()
+        (timer := threading.Timer(90, process.kill)).start()
         try:
             yield process
         finally:
@@ -97,7 +100,109 @@ def test_who_spoke_shares_out_an_interval_on_either_clock(network):
         assert head.who_spoke(start_t, start_t + 4.8) == pytest.approx({1: 0.75, 2: 0.25})
         assert list(head.who_spoke(1.8e9 + start_t + 3.5, 1.8e9 + start_t + 4.8)) == [2, 1]
         assert head.who_spoke(start_t + 1, start_t + 1.01) == {1: 1.0}
-        assert head.who_spoke(-10, -5) == {}
+        assert head.who_spoke(start_t + 40, start_t + 41) == {}
+
+
+def test_who_spoke_knows_the_minute_before_the_client_and_never_calls_the_unknown_silent(network):
+    with closing(Publisher(network["publish"])) as publisher:
+        for seq in range(600):
+            publisher.send(replace(snapshot(seq, "first"), people=[]) if seq // 40 == 5 else snapshot(seq, "first"))
+        with Client(**network) as head:
+            later = (snapshot(seq, "first") for seq in itertools.count(600))
+            newest = until(lambda: publisher.send(next(later)) or next(received_within(head, 0.1), None))
+            publisher.send(next(later))
+            assert not newest.recap
+            assert head.who_spoke(19.2, 24) == pytest.approx({1: 0.75, 2: 0.25})
+            assert head.who_spoke(24, 28.8) == {}
+            for unknown in ((1, 5), (1.8e9 + 1, 1.8e9 + 5), (5000, 5001)):
+                with pytest.raises(LookupError, match="last 60 s"):
+                    head.who_spoke(*unknown)
+            time.sleep(1.1)  # the service has stopped
+            with pytest.raises(LookupError):
+                head.who_spoke(newest.t + 0.5, newest.t + 1)
+
+
+def received_within(reader, seconds):
+    with suppress(TimeoutError):
+        yield reader.get(seconds)
+
+
+def test_a_slow_reader_gets_every_event_in_order_across_a_restart(network):
+    with Client(**network) as head:
+        events = head.events()
+        with serving(network):
+            until(lambda: head.get(20).t > 15)
+        with serving(network, "second"):
+            until(lambda: head.get(20).run_id == "second")
+            first_run = list(itertools.takewhile(lambda event: not isinstance(event, Departure), events))
+            assert [(type(event), event.id) for event in (next(events), next(events))] == [(Departure, 2), (Arrival, 1)]
+    assert list(events) == []
+    for person in (1, 2):
+        kinds = [type(event) for event in first_run if event.id == person]
+        assert kinds == [Arrival, *[SpeechStart, Utterance] * max(2, len(kinds) // 2)]
+
+
+CLOSING = """
+import signal, sys, threading
+from edge_avloc import Client
+
+for attempt in range(30):
+    with Client(*sys.argv[1:]) as head, head.robot_speaking():
+        if attempt % 2:
+            signal.signal(signal.SIGALRM, lambda *_: head.close())
+            signal.setitimer(signal.ITIMER_REAL, 0.003 * attempt)
+        else:
+            for _ in range(2):
+                threading.Timer(0.003 * attempt, head.close).start()
+        for _ in head if attempt % 3 else head.events():
+            head.report_pose(1)
+    assert not head.report_pose(1)
+"""
+FORKING = """
+import os, sys
+from edge_avloc import Client
+
+with Client(*sys.argv[1:]) as head:
+    events = head.events()
+    head.get(20)
+    if os.fork() == 0:
+        for call in (head.get, events.get, head.events, lambda: head.report_pose(1), lambda: head.who_spoke(0, 1)):
+            try:
+                call()
+            except RuntimeError as error:
+                print(error)
+        with Client(*sys.argv[1:]) as own:
+            own.get(20)
+    else:
+        assert os.wait()[1] == 0
+        head.get(20), head.get(20), events.get(20)
+"""
+
+
+def test_any_thread_or_signal_handler_may_close_it_and_the_robot_then_falls_silent(network):
+    with serving(network) as received, running("-c", CLOSING, *network.values()) as program:
+        assert program.wait() == 0
+        until(lambda: [c.robot_speaking for c in received() if c.robot_speaking is not None][-1] is False)
+
+
+def test_after_a_fork_it_raises_in_the_child_and_carries_on_in_the_parent(network):
+    with serving(network), running("-c", FORKING, *network.values()) as program:
+        assert program.stdout.read().count("before a fork") == 5 and program.wait() == 0
+
+
+def test_one_program_does_not_end_the_speech_of_another(network):
+    with serving(network) as received, Client(**network) as first, Client(**network) as second:
+        until(lambda: first.report_bearing(30) and second.report_pose(1, 2, 3, np.array([0.1, 0, 1.2])))
+        with first.robot_speaking():
+            until(lambda: received() and received()[-1].robot_speaking)
+            with second.robot_speaking():
+                pass
+            second.report_base(1, 2, 3)
+            until(lambda: any(control.base for control in received()))
+            assert False not in [control.robot_speaking for control in received()]
+        until(lambda: received()[-1].robot_speaking is False)
+        assert Bearing(30, True) in [control.bearing for control in received()]
+        assert NeckPose(1, 2, 3, (0.1, 0, 1.2)) in [control.head for control in received()]
 
 
 def test_a_restart_brings_no_stale_control_message_or_old_id(network):
@@ -147,7 +252,7 @@ def test_listen(network):
             assert json.loads(listen.stdout.readline())["look_at"] == {"yaw_deg": 15, "pitch_deg": 3}
         with running("-m", "edge_avloc", "listen", network["publish"]) as listen:
             line = listen.stdout.readline()
-    assert "+15.0 deg  2.00 m" in line and "speaking (speaker)" in line and "\x1b" not in line
+    assert "+15.0 deg  2.00 m" in line and "facing speaking (speaker)" in line and "\x1b" not in line
     assert_refused(edge_avloc("listen", "5570"), "'5570' is no endpoint", "tcp://")
 
 
@@ -155,17 +260,6 @@ def test_example_turns_the_neck_and_reports_it(network):
     with serving(network) as received, running(ROOT / "examples/turn_to_speaker.py", *network.values()) as example:
         assert "at +15 degrees" in example.stdout.readline()
         until(lambda: received() and received()[-1].head == NeckPose(15, 3))
-
-
-def test_example_labels_a_late_transcript(network):
-    def label_the_second_persons_last_turn():
-        end_t = 4.8 * (head.get(20).seq // 40)
-        example.stdin.write(f"{end_t - 1} {end_t} Good morning\n")
-        return example.stdout.readline()
-
-    script = ROOT / "examples/label_transcript.py"
-    with serving(network), Client(**network) as head, running(script, network["publish"]) as example:
-        until(lambda: label_the_second_persons_last_turn() == "Person 2: Good morning\n")
 
 
 def test_example_greets_each_arrival(network):

@@ -55,5 +55,5 @@ def _lines(snapshot: Snapshot) -> list[str]:
 
 def _person(person: Person, is_speaker: bool) -> str:
     distance = f"{math.hypot(*person.position_m):5.2f} m" if person.position_m else "    ? m"
-    roles = ["speaking"] * person.speaking + ["(speaker)"] * is_speaker
+    roles = ["facing"] * bool(person.facing) + ["speaking"] * person.speaking + ["(speaker)"] * is_speaker
     return " ".join([f"Person {person.id:<3} {person.state:<9} {person.azimuth_deg:+6.1f} deg {distance}", *roles])

@@ -27,8 +27,13 @@ def main(rig_path: Path | None) -> None:
         stack.callback(systemd.close)
 
         from edge_avloc.pipeline import Pipeline  # slow, so the devices open meanwhile
+        from edge_avloc.runtime.process import claim_process
+        from edge_avloc.service.voices import VoiceServer
 
         pipeline = Pipeline(rig, rig.camera.size if rig.camera else None)
+        has_voices = rig.network.tap and rig.microphones
+        voices = stack.enter_context(closing(VoiceServer(rig.network))) if has_voices else None
+        claim_process()
         log.info(f"Publishing on {rig.network.publish}; control on {rig.network.control}.")
         for window in until_stopped(source):
             control.inbox.fill(window)
@@ -38,5 +43,7 @@ def main(rig_path: Path | None) -> None:
                 tap.offer(window, snapshot, pipeline)
             systemd.progress(snapshot)
             health_log.note(snapshot.health)
+            if voices:
+                voices.offer(snapshot, pipeline)
     if source.hangs:  # an orderly exit would wait for the driver
         os._exit(0)

@@ -1,6 +1,5 @@
 """The control socket: what the robot says of itself, checked and dated on arrival."""
 
-import math
 import threading
 import time
 from collections import deque
@@ -27,7 +26,7 @@ class ControlInbox:
         # Apart, so that a flood of poses cannot push out the end of the robot's speech.
         self._poses: deque[Control] = deque(maxlen=INBOX)
         self._speech: deque[Control] = deque(maxlen=INBOX)
-        self._lapse_t = math.inf
+        self._lapse_t: dict[str | None, float] = {}  # of each sender that says the robot speaks
         self._warnings: dict[str, tuple[str, float]] = {}  # for each kind of mistake, a text and when it expires
         self._lock = threading.Lock()
 
@@ -58,14 +57,21 @@ class ControlInbox:
                 queue.clear()
                 queue.extend(later)
             window.warnings += [text for text, until_t in self._warnings.values() if window.end_t < until_t]
-        due.sort(key=_t)
-        for message in due:
-            if message.robot_speaking is not None:
-                self._lapse_t = _t(message) + SPEAKING_LAPSE_S if message.robot_speaking else math.inf
-        if self._lapse_t <= window.end_t:
-            due.append(Control(t=window.end_t, robot_speaking=False))
-            self._lapse_t = math.inf
-        window.controls = due
+        window.controls = [self._merged(message) for message in sorted(due, key=_t)]
+        if self._lapse_t:
+            self._lapse_t = {sender: t for sender, t in self._lapse_t.items() if t > window.end_t}
+            if not self._lapse_t:
+                window.controls.append(Control(t=window.end_t, robot_speaking=False))
+
+    def _merged(self, message: Control) -> Control:
+        """The robot speaks while any sender says so."""
+        if message.robot_speaking is None:
+            return message
+        if message.robot_speaking:
+            self._lapse_t[message.sender] = _t(message) + SPEAKING_LAPSE_S
+        else:
+            self._lapse_t.pop(message.sender, None)
+        return msgspec.structs.replace(message, robot_speaking=bool(self._lapse_t), sender=None)
 
     def _drop(self, kind: str, cause: str, now: float) -> None:
         """While one kind of mistake goes on, its first text stands, so that a flood makes one line in the log."""

@@ -9,7 +9,9 @@ from contextlib import suppress
 from edge_avloc.messages import Health, Snapshot
 
 log = logging.getLogger(__name__)
+compiler_log = logging.getLogger("edge_avloc.runtime.kernel_cache")  # by name, since importing it loads numba
 NOTIFY_S = 1.0
+COMPILING_S = 120
 
 
 def describe(health: Health) -> str:
@@ -28,13 +30,20 @@ class HealthLog:
             log.log(logging.WARNING if health.warnings else logging.INFO, describe(health))
 
 
-class Systemd:
+class Systemd(logging.Handler):
     """sd_notify(3). Only a published snapshot feeds the watchdog, so a hung pipeline is restarted."""
 
     def __init__(self) -> None:
+        super().__init__()
         address = os.environ.pop("NOTIFY_SOCKET", "")  # not for the cameras' commands
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._next_t = -math.inf
+        compiler_log.addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Compiling takes minutes on a small board, so each word of its progress earns more time."""
+        if self._address:
+            self._send(f"STATUS={record.getMessage()}\nEXTEND_TIMEOUT_USEC={COMPILING_S * 1_000_000}\nWATCHDOG=1")
 
     def progress(self, snapshot: Snapshot) -> None:
         if self._address and snapshot.t >= self._next_t:
@@ -44,8 +53,11 @@ class Systemd:
             self._send(f"READY=1\nWATCHDOG=1\nSTATUS={' '.join(status.split())[:500]}")
 
     def close(self) -> None:
+        compiler_log.removeHandler(self)
         if self._address:
             self._send("STOPPING=1")
+        self._address = ""  # logging closes every handler again at exit
+        super().close()
 
     def _send(self, text: str) -> None:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):

@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 import stat
+from typing import cast
 
 import zmq
 
@@ -12,6 +13,7 @@ from edge_avloc.errors import InputError
 
 log = logging.getLogger(__name__)
 MAX_INCOMING_BYTES = 1 << 20  # above this libzmq drops the sender, instead of buffering whatever it is sent
+POLLIN = int(zmq.POLLIN)  # testing the enumeration's flag is slow
 
 
 def is_listening(path: str) -> bool:
@@ -42,6 +44,15 @@ def bind(context: zmq.Context, kind: int, endpoint: str, key: str, queue: int) -
     if not endpoint.startswith(("ipc://", "tcp://127.", "tcp://localhost:", "tcp://lo:")):
         log.warning(f"Anyone who can reach {endpoint} may use the {key} socket: it has no password.")
     return bound
+
+
+def subscription_changes(publisher: zmq.Socket) -> list[tuple[bool, bytes]]:
+    """What an XPUB socket has been told since the last call: whether each is a new subscription, and its topic."""
+    changes = []
+    while cast(int, publisher.get(zmq.EVENTS)) & POLLIN:
+        change = publisher.recv()
+        changes.append((change[:1] == b"\x01", change[1:]))
+    return changes
 
 
 def _refuse_taken_path(path: str) -> None:

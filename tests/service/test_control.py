@@ -34,6 +34,18 @@ def test_the_robots_speech_lapses_unless_repeated():
     assert window(inbox, 200).controls == []
 
 
+def test_the_robot_speaks_while_any_sender_says_so():
+    inbox = ControlInbox()
+    said = [("a", True), (None, True), ("b", False), (None, False), ("c", True), ("a", False)]
+    for sender, speaking in said:
+        inbox.receive(json.dumps({"robot_speaking": speaking, "sender": sender}).encode(), 100)
+    assert window(inbox, 101).controls == [Control(100, robot_speaking=True)] * len(said)
+    inbox.receive(b'{"robot_speaking": true}', 120)
+    assert window(inbox, 131).controls == [Control(120, robot_speaking=True)]  # c's mark has lapsed
+    inbox.receive(b'{"robot_speaking": false}', 132)
+    assert window(inbox, 133).controls == [Control(132, robot_speaking=False)]
+
+
 @pytest.mark.parametrize(
     ("data", "phrase"),
     [

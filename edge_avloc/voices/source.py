@@ -1,0 +1,78 @@
+"""How one source of sound reaches the microphones: its spatial covariance in each band."""
+
+import math
+
+import numpy as np
+
+from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, fill_itds
+from edge_avloc.voices import algebra
+from edge_avloc.voices.spectra import BINS, HERTZ
+
+DIFFUSE_SHARE = 0.3  # of a talker's sound, until it is learnt
+OWN_NOISE = 0.01  # each microphone's, which also allows for their unequal gains
+ROUND_A_HEAD = 1.4  # how much further apart two ears sound than they are
+PRIOR_CELLS = 5.0  # what the geometry is worth in each band
+MEMORY_CELLS = 200.0
+LOADING = np.full(BINS, 1e-4, np.float32)
+SLACK_DEG = 4.0  # a direction jitters by less; following that would blur what has been learnt
+FORGETS_DEG = 20.0  # what was learnt of the echoes fades over this much movement
+
+
+class Source:
+    """The covariance is kept *aligned*: with the delays of the direct path taken out. So it stays true of a talker who
+    walks, and of a head that turns. A source without a place, such as the room's noise, is learnt as it sounds."""
+
+    def __init__(self, array: MicrophoneArray) -> None:
+        self._array = array
+        size = len(array.positions_m)
+        self._direction: np.ndarray | None = None
+        self.steering = np.ones((size, BINS), np.complex64)  # the direct path's phase at each microphone
+        self._scatter = np.zeros((size, size, BINS), np.complex64)
+        self._cells = np.zeros(BINS, np.float32)
+        apart_m = np.linalg.norm(array.positions_m[:, None] - array.positions_m, axis=2)
+        apart_s = apart_m * (ROUND_A_HEAD if array.on_head else 1.0) / SOUND_MPS
+        self._diffuse = (np.sinc(2 * HERTZ * apart_s[..., None]) + OWN_NOISE * np.eye(size)[..., None]).astype("F")
+        self.covariance = self._prior = self._diffuse
+
+    def move_to(self, point_m: np.ndarray) -> None:
+        """`point_m` is in the head frame."""
+        offset_m = point_m - self._array.centre_m
+        range_m = float(np.linalg.norm(offset_m)) + 1e-9
+        direction = offset_m / range_m
+        moved_deg = math.inf if self._direction is None else math.degrees(math.dist(direction, self._direction))
+        if moved_deg < SLACK_DEG:
+            return
+        self._direction, self.steering = direction, _steering(self._array, point_m)
+        self._prior = 1 - DIFFUSE_SHARE + DIFFUSE_SHARE * self._diffuse * algebra.outer(self.steering.conj())
+        self._forget(np.float32(math.exp(-moved_deg / FORGETS_DEG)))
+        self._estimate(self._scatter, self._cells)
+
+    def distances(self, aligned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's vᴴ B⁻¹ v, and each band's log det B."""
+        factor = algebra.cholesky(self.covariance, LOADING)
+        return algebra.energy(algebra.whiten(factor, aligned)), 2 * np.log(algebra.diagonal(factor)).sum(axis=0)
+
+    def fit(self, aligned: np.ndarray, masks: np.ndarray, distances: np.ndarray, settled: int) -> None:
+        """One M step. The first `settled` frames will not be offered again, and are remembered."""
+        weights = len(self.steering) * masks / distances
+        algebra.add_scatter(aligned[:settled], weights[:settled], self._scatter)
+        self._cells += masks[:settled].sum(axis=0)
+        self._forget(MEMORY_CELLS / np.maximum(self._cells, MEMORY_CELLS))
+        scatter = self._scatter.copy()
+        algebra.add_scatter(aligned[settled:], weights[settled:], scatter)
+        self._estimate(scatter, self._cells)
+
+    def _estimate(self, scatter: np.ndarray, cells) -> None:
+        covariance = algebra.mirrored(scatter + PRIOR_CELLS * self._prior)
+        self.covariance = covariance * (1 / algebra.diagonal(covariance).mean(axis=0))
+
+    def _forget(self, kept: np.ndarray | np.float32) -> None:
+        self._scatter *= kept
+        self._cells *= kept
+
+
+def _steering(array: MicrophoneArray, point_m: np.ndarray) -> np.ndarray:
+    size = len(array.positions_m)
+    from_first, delays_s = np.array([(0, m) for m in range(size)]), np.empty(size)
+    fill_itds(point_m, array.positions_m, from_first, array.on_head, delays_s, np.empty((size, 3)))
+    return np.exp(-2j * np.pi * delays_s[:, None] * HERTZ * array.stretch(HERTZ)).astype(np.complex64)

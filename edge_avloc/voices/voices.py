@@ -1,0 +1,127 @@
+"""Turns with their sound: snapshots and the microphones' samples in, events out."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from msgspec.structs import replace
+
+from edge_avloc.events import Event, Turn, Turns, Utterance
+from edge_avloc.messages import WINDOW_S, Person, Snapshot
+from edge_avloc.rig.acoustics import MicrophoneArray
+from edge_avloc.voices.separator import ROBOT, Block, Separator
+from edge_avloc.voices.spectra import BINS, BLOCK, FRAMES, RATE_HZ, synthesis
+
+if TYPE_CHECKING:
+    from edge_avloc.pipeline import Pipeline
+
+VOICE_RANGE_M = 1.5  # of someone who is only heard; it hardly matters
+STILL_SPEAKING_SHARE = 0.2
+ROBOT_ECHO_BLOCKS = 3
+QUIET_SAMPLES = RATE_HZ // 8  # a pause between words is at least this long; a stop within one is shorter
+
+
+@dataclass(frozen=True)
+class Moment:
+    """All that voices need of one step. Another thread may take its time over it."""
+
+    snapshot: Snapshot
+    samples: np.ndarray | None  # (microphones, time) at 16 kHz, ending with the snapshot
+    array: MicrophoneArray | None
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, pipeline: "Pipeline") -> "Moment":
+        heard = pipeline.heard
+        return cls(snapshot, heard.samples.astype(np.float32), heard.array) if heard else cls(snapshot, None, None)
+
+
+class Voices(Turns):
+    def __init__(self) -> None:
+        super().__init__()
+        self._separator = Separator(None)
+        self._blocks = 0  # so far
+        self._heard_t = -math.inf  # when the last of them ended
+        self._settled: dict[int, dict[int, np.ndarray]] = {}  # by person and block, the spectra of each open turn
+
+    def hear(self, moment: Moment) -> list[Event]:
+        self._moment = moment
+        return self.step(moment.snapshot)
+
+    def _listen(self, snapshot: Snapshot) -> None:
+        samples, array = self._moment.samples, self._moment.array
+        if array is not self._separator.array:
+            for block in self._separator.pending:
+                self._settle(block)
+            self._separator = Separator(array)
+        # Sound that was lost is silence, so that blocks and times stay in step.
+        count = max(round((snapshot.t - max(self._heard_t, self._known_from_t)) / WINDOW_S), 1)
+        sound = np.zeros((len(array.positions_m) if array else 1, count * BLOCK), np.float32)
+        if samples is not None:
+            sound[:, -samples.shape[1] :] = samples[:, -count * BLOCK :]
+        places_m = {person.id: _place_m(person) for person in snapshot.people}
+        for later, block in zip(reversed(range(count)), np.hsplit(sound, count)):
+            self._separator.add(self._blocks, block, places_m)
+            self._blocks, self._heard_t = self._blocks + 1, snapshot.t - later * WINDOW_S
+            self._guide(snapshot)
+            if settled := self._separator.refine():
+                self._settle(settled)
+
+    def _guide(self, snapshot: Snapshot) -> None:
+        for turn in self._turns.values():
+            self._separator.mark(turn.id, range(self._block_at(turn.start_t), self._blocks))
+        for person in snapshot.people:
+            if person.speaking:
+                self._separator.mark(person.id, range(self._blocks - 1, self._blocks))
+        if snapshot.robot_speaking:
+            self._separator.mark(ROBOT, range(self._blocks - 1, self._blocks))
+
+    def _settle(self, block: Block) -> None:
+        self._settled = {id_: self._settled.get(id_, {}) for id_ in self._turns}
+        for turn in self._turns.values():
+            if block.index >= self._block_at(turn.start_t):
+                self._settled[turn.id][block.index] = self._separator.voice(turn.id, block)
+
+    def _is_speaking(self, person: Person) -> bool:
+        """Under another's voice the decision flickers, while the separator, which knows theirs by now, holds on."""
+        turn = self._turns.get(person.id)
+        has_rival = any(other.speaking for other in self._moment.snapshot.people)
+        if person.speaking or not (turn and turn.is_announced and has_rival):
+            return person.speaking
+        return self._separator.share(person.id) > STILL_SPEAKING_SHARE
+
+    def _best_pause_t(self, turn: Turn, from_t: float, to_t: float) -> float:
+        energy = np.cumsum(self._samples(turn.id, from_t, to_t) ** 2, dtype=float)
+        quietest = int(np.argmin(energy[QUIET_SAMPLES:] - energy[:-QUIET_SAMPLES]))
+        return from_t + (quietest + QUIET_SAMPLES / 2) / RATE_HZ
+
+    def _utterance(self, turn: Turn, end_t: float) -> Utterance:
+        utterance = super()._utterance(turn, end_t)
+        samples = self._samples(turn.id, utterance.start_t, utterance.end_t)
+        kept_from = self._block_at(end_t)
+        self._settled[turn.id] = {n: each for n, each in self._settled.get(turn.id, {}).items() if n >= kept_from}
+        return replace(utterance, samples=samples)
+
+    def _samples(self, id_: int, start_t: float, end_t: float) -> np.ndarray:
+        blocks = range(self._block_at(start_t), self._block_at(end_t) + 2)  # frames reach into the next block
+        spectra = self._settled.get(id_, {}) | {
+            block.index: self._separator.voice(id_, block) for block in self._separator.pending if block.index in blocks
+        }
+        silence = np.zeros((FRAMES, BINS), np.complex64)
+        samples = synthesis(np.concatenate([spectra.get(index, silence) for index in blocks]))
+        first = self._sample_at(start_t) - blocks.start * BLOCK
+        return samples[first : first + round((end_t - start_t) * RATE_HZ)].clip(-1, 1)
+
+    def _sample_at(self, t: float) -> int:
+        return self._blocks * BLOCK - round((self._heard_t - t) * RATE_HZ)
+
+    def _block_at(self, t: float) -> int:
+        return self._sample_at(t) // BLOCK
+
+
+def _place_m(person: Person) -> np.ndarray:
+    if person.position_m:
+        return np.array(person.position_m)
+    azimuth, elevation = math.radians(person.azimuth_deg), math.radians(person.elevation_deg or 0.0)
+    level = math.cos(elevation)
+    return VOICE_RANGE_M * np.array([level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation)])
