@@ -56,4 +56,5 @@ def inspect(
         ],
         speech_probability=heard.speech.highest if heard else 0.0,
         faults=faults,
+        lips={t.id: t.face.lips for t in clustering.tracks if t.id and t.face and t.face.lips is not None},
     )

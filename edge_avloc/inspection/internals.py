@@ -36,3 +36,4 @@ class Internals(Struct):
     clusters: list[Cluster]
     speech_probability: float
     faults: dict[str, str]  # code: cause and remedy, for what the pipeline itself found in `health.warnings`
+    lips: dict[int, float] = {}  # for each id whose lips were measured, as in `Sighting`

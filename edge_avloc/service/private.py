@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import zmq
@@ -39,13 +40,7 @@ class PrivateSocket:
 
     def find(self) -> Path | None:
         """Where a running service has it, if any does."""
-        try:
-            return next((path for path in self._paths if _is_trusted(path) and is_listening(str(path))), None)
-        except PermissionError as error:
-            raise InputError(
-                f"This user may not read the service's pictures and sound at {error.filename}. "
-                "Run `sudo usermod -aG edge-avloc $USER` and log in again."
-            ) from None
+        return _first_listening(self._paths)
 
     def _serving_path(self) -> Path:
         path = self._paths[0]
@@ -55,6 +50,22 @@ class PrivateSocket:
             raise InputError(f"{path.parent} is not this user's private folder. Delete it, or set `tap` in [network].")
         path.parent.mkdir(0o700, exist_ok=True)
         return path
+
+
+def find_any(suffix: str) -> Path | None:
+    """A socket whose name ends in `suffix`, of whichever service has one in the usual places."""
+    folders = _private_folder(), SERVICE_FOLDER
+    return _first_listening(path for folder in folders for path in sorted(folder.glob(f"tap-*{suffix}")))
+
+
+def _first_listening(paths: Iterable[Path]) -> Path | None:
+    try:
+        return next((path for path in paths if _is_trusted(path) and is_listening(str(path))), None)
+    except PermissionError as error:
+        raise InputError(
+            f"This user may not read the service's pictures and sound at {error.filename}. "
+            "Run `sudo usermod -aG edge-avloc $USER` and log in again."
+        ) from None
 
 
 def _private_folder() -> Path:

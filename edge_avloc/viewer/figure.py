@@ -1,48 +1,87 @@
-"""The one renderer: Figure 2 of Khalidov et al., for any window."""
+"""The one renderer: Figure 2 of Khalidov et al., for any rig and any window."""
 
 import numpy as np
 
-from edge_avloc.inspection.internals import Internals, Point
-from edge_avloc.messages import Snapshot
+from edge_avloc.inspection.internals import Internals
+from edge_avloc.messages import Bearing, Snapshot
 from edge_avloc.rig.settings import Rig
-from edge_avloc.viewer.drawing import BACKGROUND, Panel
+from edge_avloc.service.history import has_sound
+from edge_avloc.viewer.drawing import BACKGROUND, INK, Panel
 from edge_avloc.viewer.histogram import Histogram
-from edge_avloc.viewer.pictures import draw_pictures
+from edge_avloc.viewer.pictures import Pictures
 from edge_avloc.viewer.plan import Plan
-from edge_avloc.windows.window import Frame, Window
+from edge_avloc.viewer.reasons import draw_reasons, reasons
+from edge_avloc.windows.window import Window
 
-GAP_PX, PANEL_WIDTH_PX, PICTURE_HEIGHT_PX, CHART_HEIGHT_PX = 8, 628, 472, 344
+FIRST, SECOND, CAMERA, DEPTH = "First camera", "Second camera", "Camera", "Depth"
+PLAN, ITDS, REASONS = "From above", "Time differences", "Who speaks, and why"
+PICTURES = {"stereo": [FIRST, SECOND], "single": [CAMERA], "depth": [CAMERA, DEPTH]}
+WIDTH_PX, GAP_PX, ROW_HEIGHTS_PX = 1280, 8, (472, 344)
 
 
 class Figure:
-    """The pictures above, if the rig has a camera; the ITDs and the room below. Its size depends on the rig alone."""
+    """For each window, either `draw` it whole, or `update` it and draw its `panels` one by one at any size."""
 
     def __init__(self, rig: Rig) -> None:
-        self._heights = [PICTURE_HEIGHT_PX, CHART_HEIGHT_PX] if rig.camera else [PICTURE_HEIGHT_PX]
-        self.size = 2 * PANEL_WIDTH_PX + 3 * GAP_PX, sum(self._heights) + (len(self._heights) + 1) * GAP_PX
-        self._blank = np.full((self.size[1], self.size[0], 3), BACKGROUND, np.uint8)
-        self._histogram, self._plan = Histogram(rig.microphones), Plan()
-        self._frame: Frame | None = None
-        self._points: list[Point] = []
+        self._rig, self._plan = rig, Plan()
+        has_pairs = rig.microphones and len(rig.microphones.channels) > 1
+        self._histogram = Histogram(rig.microphones) if rig.microphones and has_pairs else None
+        self.picture_panels = PICTURES[rig.camera.kind] if rig.camera else []
+        self.panels = [*self.picture_panels, PLAN, *[ITDS] * bool(self._histogram)]
+        self.boxes = _lay_out([*self.panels, REASONS])  # in the whole figure, whose size depends on the rig alone
+        self.size = WIDTH_PX, max(top + height for _, top, _, height in self.boxes.values()) + GAP_PX
+        self.pictures: Pictures | None = None
+
+    def update(self, window: Window, snapshot: Snapshot, internals: Internals) -> None:
+        self._snapshot, self._internals, self._has_sound = snapshot, internals, has_sound(window)
+        self._bearing: Bearing | None = next((c.bearing for c in reversed(window.controls) if c.bearing), None)
+        self.reasons = reasons(snapshot, internals, self._has_sound)
+        if window.frames and self._rig.camera:  # a slow camera leaves some windows without one; its last stays up
+            self.pictures = Pictures(window.frames[-1], internals.points, self._rig.camera.rotation_deg)
+        elif window.camera_lost:
+            self.pictures = None
 
     def draw(self, window: Window, snapshot: Snapshot, internals: Internals) -> np.ndarray:
-        """A new BGR picture."""
-        if window.frames:  # a slow camera leaves some windows without one, and its last picture stays up
-            self._frame, self._points = window.frames[-1], internals.points
-        elif window.camera_lost:
-            self._frame, self._points = None, []
-        pixels = self._blank.copy()
-        *pictures, sound, room = self._panels(pixels)
-        if pictures:
-            draw_pictures(pictures, self._frame, self._points, snapshot.people)
-        self._histogram.draw(sound, internals, window.sound is not None)
-        self._plan.draw(room, snapshot, self._points)
+        """The whole figure, as a new BGR picture."""
+        self.update(window, snapshot, internals)
+        pixels = np.empty((self.size[1], self.size[0], 3), np.uint8)
+        pixels[:] = np.full((self.size[0], 3), BACKGROUND, np.uint8)
+        for name, (left, top, width, height) in self.boxes.items():
+            pixels[top : top + height, left : left + width] = self.draw_panel(name, (width, height))
         return pixels
 
-    def _panels(self, pixels: np.ndarray) -> list[Panel]:
-        panels, top = [], GAP_PX
-        for height in self._heights:
-            for left in (GAP_PX, 2 * GAP_PX + PANEL_WIDTH_PX):
-                panels.append(Panel(pixels[top : top + height, left : left + PANEL_WIDTH_PX]))
-            top += height + GAP_PX
-        return panels
+    def draw_panel(self, name: str, size: tuple[int, int], zoom: float = 1.0) -> np.ndarray:
+        panel = Panel(size, zoom)
+        if name == PLAN:
+            self._plan.draw(panel, self._snapshot, self._internals.points, self._bearing)
+        elif name == ITDS and self._histogram:
+            self._histogram.draw(panel, self._internals, self._snapshot.people, self._has_sound)
+        elif name == REASONS:
+            draw_reasons(panel, self.reasons, self._snapshot.speaker)
+        elif not self._draw_picture(panel, name):
+            panel.title(name)
+            panel.notice("No picture")
+        return panel.pixels
+
+    def _draw_picture(self, panel: Panel, name: str) -> bool:
+        if not self.pictures:
+            return False
+        people = self._snapshot.people
+        if name == DEPTH:
+            is_drawn = self.pictures.draw_depth(panel, people)
+        else:
+            is_drawn = self.pictures.draw_camera(panel, self.picture_panels.index(name), people)
+        if is_drawn and len(self.picture_panels) > 1:
+            panel.pill(name, np.array([panel.width / 2, panel.height - 16]), BACKGROUND, INK)
+        return is_drawn
+
+
+def _lay_out(names: list[str]) -> dict[str, tuple[int, int, int, int]]:
+    """Left, top, width and height: two panels above, and the others below."""
+    boxes, top = {}, GAP_PX
+    for row, height in zip((names[:2], names[2:]), ROW_HEIGHTS_PX):
+        for column, name in enumerate(row):
+            pitch = (WIDTH_PX - GAP_PX) // len(row)
+            boxes[name] = GAP_PX + column * pitch, top, pitch - GAP_PX, height
+        top += height + GAP_PX
+    return boxes

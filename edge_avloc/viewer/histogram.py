@@ -3,23 +3,26 @@
 import numpy as np
 
 from edge_avloc.inspection.internals import Internals
+from edge_avloc.messages import Person
 from edge_avloc.rig.settings import Microphones
-from edge_avloc.viewer.drawing import FAINT, GRID, Panel, colour_of
+from edge_avloc.viewer.drawing import FAINT, GRID, Panel, Tag, colour_of
 
 BINS = 61
 REACH = 1.15  # of the longest ITD that the array can have
-SIDE_PX, TOP_PX, BOTTOM_PX = 18, 76, 54
+SIDE_PX, TOP_PX, BOTTOM_PX = 18, 66, 54
+TICKS_MS = (0.005, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0)
+TICK_PX = 52  # between labels, at least
 LEAST_PEAK, PEAK_KEPT = 8.0, 0.97  # the scale jumps up and sinks slowly, so that silence looks quiet
 
 
 class Histogram:
-    def __init__(self, microphones: Microphones | None) -> None:
+    def __init__(self, microphones: Microphones) -> None:
         self._microphones, self._peak = microphones, LEAST_PEAK
 
-    def draw(self, panel: Panel, internals: Internals, hearing: bool) -> None:
-        if not (self._microphones and hearing and internals.pairs):
+    def draw(self, panel: Panel, internals: Internals, people: list[Person], hearing: bool) -> None:
+        if not (hearing and internals.pairs):
             panel.title("Time differences")
-            panel.notice("No sound" if self._microphones else "This rig has no microphones")
+            panel.notice("Needs two working microphones" if hearing else "No sound")
             return
         # The pair that best tells left from right, turned so that a voice on the left appears on the left.
         positions_m, channels = self._microphones.positions_m, self._microphones.channels
@@ -33,10 +36,12 @@ class Histogram:
 
         places = np.array([sign * itds_s[pair] / reach_s for itds_s in internals.itds_s])
         self._draw_bars(panel, places, np.array(internals.itd_reliabilities), internals.itd_owners)
+        tags = []
         for cluster in sorted(internals.clusters, key=lambda cluster: cluster.itd_share):
-            if cluster.id is not None:
+            if cluster.id and any(person.id == cluster.id for person in people):
                 mean, count = sign * cluster.itd_s[pair] / reach_s, cluster.itd_share * sum(internals.itd_reliabilities)
-                self._draw_cluster(panel, cluster.id, mean, cluster.itd_spread_s / reach_s, count)
+                tags.append(self._draw_cluster(panel, cluster.id, mean, cluster.itd_spread_s / reach_s, count))
+        panel.tags(tags)
 
     def _draw_bars(self, panel: Panel, places: np.ndarray, weights: np.ndarray, owners: list[int | None]) -> None:
         edges = np.linspace(-1, 1, BINS + 1)
@@ -47,12 +52,13 @@ class Histogram:
         for layer, lows, highs in zip(layers, tops / self._peak, tops[1:] / self._peak):
             for k in np.flatnonzero(highs > lows):
                 corner, opposite = _pixels(panel, edges[k : k + 2], np.array([lows[k], highs[k]]))
-                panel.box(corner + np.array([1, -1]), opposite - (2, 0), colour_of(layer))
+                panel.box(
+                    corner + np.array([1, -1]), np.maximum(opposite - (2, 0), (corner[0] + 1, 0)), colour_of(layer)
+                )
 
-    def _draw_cluster(self, panel: Panel, person_id: int, mean: float, spread: float, count: float) -> None:
-        foot, head = _pixels(panel, np.full(2, mean), np.array([0, 1.08]))
+    def _draw_cluster(self, panel: Panel, person_id: int, mean: float, spread: float, count: float) -> Tag:
+        foot, head = _pixels(panel, np.full(2, mean), np.array([0, 1]))
         panel.line([foot, head], colour_of(person_id))
-        panel.tag(str(person_id), head, colour_of(person_id))
         if spread:
             deviations = np.linspace(-3.5, 3.5, 57)
             per_bin = count * 2 / BINS * np.exp(-0.5 * deviations**2) / (spread * np.sqrt(2 * np.pi))
@@ -60,19 +66,21 @@ class Histogram:
             with panel.translucent(0.25):
                 panel.polygon(curve, colour_of(person_id))
             panel.line(curve, colour_of(person_id))
+        return Tag(person_id, str(person_id), head, 0.0)
 
 
 def _draw_axis(panel: Panel, reach_s: float, left_channel: int, right_channel: int) -> None:
-    step_ms = next(step for step in (0.005, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0) if 1000 * reach_s / step < 5)
+    least_ms = 1000 * reach_s * TICK_PX / (panel.width / 2 - SIDE_PX)
+    step_ms = next(step for step in TICKS_MS if step >= least_ms)
     last = int(0.95 * 1000 * reach_s / step_ms)
     for tick_ms in step_ms * np.arange(-last, last + 1):
         foot, head = _pixels(panel, np.full(2, tick_ms / 1000 / reach_s), np.array([0, 1]))
         panel.line([foot, head], GRID)
         panel.text(f"{abs(tick_ms):g}", (foot[0], foot[1] + 15))
     panel.line(_pixels(panel, np.array([-1, 1]), np.zeros(2)), FAINT)
-    panel.text(f"< channel {left_channel} hears first", (SIDE_PX, panel.height - 16), anchor=0)
+    panel.text(f"< channel {left_channel} first", (SIDE_PX, panel.height - 16), anchor=0)
     panel.text("ms", (panel.width / 2, panel.height - 16))
-    panel.text(f"channel {right_channel} hears first >", (panel.width - SIDE_PX, panel.height - 16), anchor=1)
+    panel.text(f"channel {right_channel} first >", (panel.width - SIDE_PX, panel.height - 16), anchor=1)
 
 
 def _pixels(panel: Panel, places: np.ndarray, heights: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Both cameras' pictures, with the matched points in their owners' colours."""
+"""A camera's picture, upright, with the followed points in their owners' colours."""
 
 import math
 
@@ -7,45 +7,78 @@ import numpy as np
 
 from edge_avloc.inspection.internals import Point
 from edge_avloc.messages import Person
-from edge_avloc.viewer.drawing import BACKGROUND, INK, Panel, colour_of
+from edge_avloc.viewer.drawing import BACKGROUND, INK, Panel, Tag, colour_of
 from edge_avloc.windows.window import Frame
 
 HEAD_MARGIN = 1.35  # from the points' reach to a ring that clears the face
+FARTHEST_MM = 5000  # where a depth picture's colours end
+DOTS_FROM_PX = 14  # in a smaller ring they would hide the face
+TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
-def draw_pictures(panels: list[Panel], frame: Frame | None, points: list[Point], people: list[Person]) -> None:
-    pictures = frame and frame.colour(max(k for k in (1, 2, 4, 8) if k == 1 or frame.size[0] / k >= panels[0].width))
-    for side, (panel, name) in enumerate(zip(panels, ("First camera", "Second camera"))):
-        if frame and pictures:
-            scale, corner = _show(panel, pictures[side], frame.size)
-            pixels = corner + scale * np.reshape([point.pixels[side] for point in points], (-1, 2))
-            _mark(panel, pixels, [point.owner for point in points], people)
-        else:
-            panel.notice("No picture")
-        panel.tag(name, (panel.width / 2, panel.height - 18), BACKGROUND, INK)
+class Pictures:
+    """One frame and the points that were found in it. It is decoded once, and no larger than it is shown."""
+
+    def __init__(self, frame: Frame, points: list[Point], rotation_deg: int) -> None:
+        self._frame, self._points, self._rotation_deg = frame, points, rotation_deg
+        self.size = frame.size[::-1] if rotation_deg % 180 else frame.size  # upright
+        self._decoded: dict[int, list[np.ndarray] | None] = {}
+
+    def draw_camera(self, panel: Panel, camera: int, people: list[Person]) -> bool:
+        """False if the picture is corrupt."""
+        pixels_each = 1 / (self._scale(panel) * panel.zoom)
+        shrink = max(k for k in (1, 2, 4, 8) if k == 1 or k <= pixels_each)
+        if shrink not in self._decoded:
+            self._decoded[shrink] = self._frame.colour(shrink)
+        if pictures := self._decoded[shrink]:
+            self._draw(panel, pictures[camera], camera, people)
+        return bool(pictures)
+
+    def draw_depth(self, panel: Panel, people: list[Person]) -> bool:
+        """Near is bright, and black is unknown. False if there is none."""
+        if (depth_mm := self._frame.depth_mm()) is None:
+            return False
+        nearness = 255 - cv2.convertScaleAbs(depth_mm, alpha=215 / FARTHEST_MM).clip(max=215)
+        self._draw(panel, cv2.applyColorMap(nearness * (depth_mm > 0), cv2.COLORMAP_BONE), 0, people)
+        return True
+
+    def _scale(self, panel: Panel) -> float:
+        return min(panel.width / self.size[0], panel.height / self.size[1])
+
+    def _draw(self, panel: Panel, picture: np.ndarray, camera: int, people: list[Person]) -> None:
+        scale, (rows, columns) = self._scale(panel), panel.pixels.shape[:2]
+        width, height = np.clip(np.multiply(self.size, scale * panel.zoom).round().astype(int), 1, (columns, rows))
+        left, top = (columns - width) // 2, (rows - height) // 2
+        upright = cv2.rotate(picture, TURNS[self._rotation_deg]) if self._rotation_deg else picture
+        panel.pixels[top : top + height, left : left + width] = cv2.resize(upright, (width, height))
+        places = np.array([left, top]) / panel.zoom + scale * self._upright_pixels(camera)
+        _mark(panel, places, [point.owner for point in self._points], people)
+
+    def _upright_pixels(self, camera: int) -> np.ndarray:
+        x, y = np.reshape([point.pixels[camera] for point in self._points], (-1, 2)).T
+        width, height = self._frame.size
+        for _ in range(self._rotation_deg // 90):
+            x, y, width, height = height - 1 - y, x, height, width
+        return np.column_stack([x, y])
 
 
-def _show(panel: Panel, picture: np.ndarray, full_size: tuple[int, int]) -> tuple[float, np.ndarray]:
-    """Fits the picture into the panel. Returns the scale from its full size, and where its corner went."""
-    scale = min(panel.width / full_size[0], panel.height / full_size[1])
-    width, height = round(scale * full_size[0]), round(scale * full_size[1])
-    left, top = (panel.width - width) // 2, (panel.height - height) // 2
-    panel.pixels[top : top + height, left : left + width] = cv2.resize(picture, (width, height))
-    return scale, np.array([left, top])
-
-
-def _mark(panel: Panel, pixels: np.ndarray, owners: list[int | None], people: list[Person]) -> None:
-    for pixel, owner in zip(pixels, owners):
-        panel.circle(pixel, 1.8, BACKGROUND)
-        panel.circle(pixel, 1.1, colour_of(owner))
+def _mark(panel: Panel, places: np.ndarray, owners: list[int | None], people: list[Person]) -> None:
+    tags, hidden = [], set()
     for person in people:
-        own = pixels[[owner == person.id for owner in owners]]
+        own = places[[owner == person.id for owner in owners]]
         if not len(own) or not person.position_m:
             continue
-        centre, colour = (own.min(axis=0) + own.max(axis=0)) / 2, colour_of(person.id)
-        radius = HEAD_MARGIN * float(np.linalg.norm(own - centre, axis=1).max()) + 6
-        panel.circle(centre, radius, colour, 3)
+        centre = (own.min(axis=0) + own.max(axis=0)) / 2
+        radius = HEAD_MARGIN * float(np.linalg.norm(own - centre, axis=1).max()) + 5
+        panel.circle(centre, radius, colour_of(person.id), 3)
         if person.speaking:
             panel.circle(centre, radius + 5, INK, 3)
-        words = f"{person.id}  {math.hypot(*person.position_m):.2f} m{'  speaks' * person.speaking}"
-        panel.tag(words, centre - (0, radius + 22), colour)
+        if radius < DOTS_FROM_PX:
+            hidden.add(person.id)
+        words = f"{person.id}  {math.hypot(*person.position_m):.1f} m"
+        tags.append(Tag(person.id, words, centre, radius + 5))
+    for place, owner in zip(places, owners):
+        if owner not in hidden:
+            panel.circle(place, 1.6, BACKGROUND)
+            panel.circle(place, 0.9, colour_of(owner))
+    panel.tags(tags)

@@ -1,86 +1,113 @@
-// Asks for a window, shows it, and asks again. What the service says only ever becomes text nodes.
+// Asks for a window, shows it, and asks again. The page is live only for as long as answers keep coming.
 
+import { byId, element, fill, message } from "./elements.js";
+import { showPeople } from "./people.js";
+
+const FRESH_MS = 2500; // from asking: the viewer answers within a second, even when it has nothing to show
+const GIVE_UP_MS = 6000; // on a connection that has gone quiet, for a new one
 const RETRY_MS = 1000;
-const byId = (id) => document.getElementById(id);
+const SILENT = "Nothing has come from the viewer for some seconds. The link to the robot is down, or too slow.";
+const REFUSED = "The viewer does not answer. Check the link to the robot, or start `edge-avloc view` again.";
 
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);
-  return node;
+const key = new URLSearchParams(location.search).get("key") ?? "";
+let expiry;
+
+function showStatus(kind, words, messages) {
+  document.body.className = kind;
+  document.title = kind === "live" ? "edge-avloc" : `${words} · edge-avloc`;
+  fill("status", words);
+  fill("alerts", ...messages.map(message));
 }
 
-// Leaves alone what has not changed, so that a warning can be selected and copied.
-function fill(id, ...children) {
-  const next = byId(id).cloneNode();
-  next.append(...children);
-  if (!next.isEqualNode(byId(id))) byId(id).replaceChildren(...next.childNodes);
+function showProblem(problem) {
+  clearTimeout(expiry);
+  showStatus("stale", "Not live", [problem]);
 }
 
-function place({ azimuth_deg, position_m }) {
-  const degrees = Math.round(Math.abs(azimuth_deg));
-  const direction = degrees ? `${degrees}° ${azimuth_deg > 0 ? "left" : "right"}` : "ahead";
-  return position_m ? `${Math.hypot(...position_m).toFixed(2)} m, ${direction}` : direction;
+// Counted from the asking, so that an answer which was held up on the way is never taken for a fresh one.
+function expireFrom(asked_ms) {
+  clearTimeout(expiry);
+  const silence = () => (document.hidden ? showStatus("stale", "Paused", []) : showProblem(SILENT));
+  expiry = setTimeout(silence, asked_ms + FRESH_MS - performance.now());
 }
 
-function personRow(id, turns, { snapshot, history_s, colours }) {
-  const person = snapshot.people.find((person) => person.id === id);
-  const bars = turns.map(([start, end]) => {
-    const bar = element("span", "turn");
-    bar.style.right = `${(100 * (snapshot.t - end)) / history_s}%`;
-    bar.style.width = `${(100 * (end - start)) / history_s}%`;
-    return bar;
-  });
-  const row = element(
-    "li",
-    person?.speaking ? "speaking" : "",
-    element("span", "id", id),
-    element("span", "doing", person ? person.state + (person.speaking ? ", speaking" : "") : "gone"),
-    element("span", "place", person ? place(person) : ""),
-    element("div", "timeline", ...bars),
-  );
-  row.style.setProperty("--colour", colours[(id - 1) % colours.length]);
-  return row;
+function showFaults({ camera, microphones, warnings }) {
+  const faults = Object.entries({ camera, microphones }).filter(([, state]) => ["lost", "degraded"].includes(state));
+  const isShared = faults.length > 1 && camera === microphones;
+  const words = isShared ? `both senses ${camera}` : faults.map((fault) => fault.join(" ")).join(", ");
+  if (words) showStatus("fault", words[0].toUpperCase() + words.slice(1), warnings);
+  else if (warnings.length) showStatus("warned", "Live, with a warning", warnings);
+  else showStatus("live", "Live", []);
 }
 
-function showHealth({ health, compute_ms, robot_speaking }) {
+function showHealth({ health, compute_ms }) {
   const rows = [
     ["Camera", health.camera, health.camera],
     ["Microphones", health.microphones, health.microphones],
-    ["Face detector", health.face_detector ?? "none"],
-    ["Speech detector", health.speech_detector ?? "none"],
-    ["Robot's voice", robot_speaking ? "on" : "off"],
+    ["Face detector", health.face_detector],
+    ["Speech detector", health.speech_detector],
     ["Compute", `${compute_ms.toFixed(1)} ms`],
     ["Overruns", health.overruns],
-  ];
+  ].filter(([, value]) => value !== null);
   fill("health", ...rows.flatMap(([name, value, kind = ""]) => [element("dt", "", name), element("dd", kind, value)]));
-  fill("warnings", ...health.warnings.map((warning) => element("li", "", warning)));
 }
 
-function showStatus(problem) {
-  document.body.classList.toggle("stale", Boolean(problem));
-  fill("status", problem ?? "Live");
+// The style sheet gives each panel its box, and the viewer draws it at that size, so that text never shrinks.
+async function showPanels(panels) {
+  const figure = byId("figure");
+  const names = panels.map((panel) => panel.name).join();
+  if (figure.dataset.names !== names) {
+    figure.dataset.names = names;
+    figure.replaceChildren(...panels.map(({ name }) => element("div", "panel", Object.assign(new Image(), { alt: name }))));
+  }
+  const shown = panels.map(({ aspect, jpeg }, n) => {
+    const box = figure.children[n];
+    box.classList.toggle("picture", aspect !== null);
+    box.style.aspectRatio = aspect ?? "";
+    box.classList.toggle("unseen", !jpeg); // what it last showed is old
+    if (!jpeg) return null;
+    box.firstChild.src = `data:image/jpeg;base64,${jpeg}`;
+    return box.firstChild.decode();
+  });
+  await Promise.all(shown);
 }
+
+function wish() {
+  const margin = innerHeight / 4; // ready before it is scrolled to
+  const sizes = [...byId("figure").children]
+    .map((box) => [box.firstChild.alt, box.getBoundingClientRect()])
+    .filter(([, { top, bottom }]) => bottom > -margin && top < innerHeight + margin)
+    .map(([name, { width, height }]) => [name, [width, height]]);
+  return JSON.stringify({ sizes: Object.fromEntries(sizes), zoom: devicePixelRatio });
+}
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 async function showNextWindow() {
-  const state = await (await fetch("state.json")).json();
-  if (state.snapshot) {
-    const figure = byId("figure");
-    figure.src = `figure.jpg?${state.snapshot.run_id}-${state.snapshot.seq}`;
-    await figure.decode();
-    figure.hidden = false;
-    fill("people", ...Object.entries(state.turns).map(([id, turns]) => personRow(Number(id), turns, state)));
-    fill("history", `${state.history_s} s ago`);
-    showHealth(state.snapshot);
+  const asked_ms = performance.now();
+  const query = new URLSearchParams({ key, wish: wish() });
+  const answer = await fetch(`state.json?${query}`, { signal: AbortSignal.timeout(GIVE_UP_MS) });
+  const state = await answer.json();
+  if (state.problem) {
+    showProblem(state.problem);
+    if (!answer.ok) await pause(RETRY_MS);
+    return;
   }
-  showStatus(state.problem);
+  document.querySelector("main").hidden = false;
+  await showPanels(state.panels);
+  showPeople(state);
+  showHealth(state.snapshot);
+  if (performance.now() - asked_ms < FRESH_MS) showFaults(state.snapshot.health);
+  expireFrom(asked_ms);
 }
 
+expireFrom(performance.now());
 for (;;) {
   await new Promise(requestAnimationFrame); // which waits while the tab is hidden, and so frees the tap
   try {
     await showNextWindow();
-  } catch {
-    showStatus("The viewer does not answer. Start `edge-avloc view` again.");
-    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  } catch (error) {
+    showProblem(["TimeoutError", "AbortError"].includes(error.name) ? SILENT : REFUSED);
+    await pause(RETRY_MS);
   }
 }

@@ -1,0 +1,93 @@
+"""Why `speaker` is who it is: what speaks for each person, and the verdict in a sentence."""
+
+import textwrap
+from collections import defaultdict
+
+import numpy as np
+from msgspec import Struct
+
+from edge_avloc.inspection.internals import Internals
+from edge_avloc.messages import Snapshot
+from edge_avloc.viewer.drawing import FAINT, GRID, INK, MARGIN, Panel, colour_of
+
+BUSY_LIPS = 1.0  # the log ratio that fills the bar
+HEADINGS = ("speaks", "sound", "lips", "faces")
+TOP_PX = 102  # above the first row
+ROW_PX = 32
+ID_PX = 34  # the first column
+LETTER_PX = 9  # on average
+
+
+class Cues(Struct):
+    """Each runs from 0 to 1, and is null where this rig or this moment cannot tell."""
+
+    id: int
+    probability: float | None
+    sound_share: float | None
+    lips: float | None
+    facing: bool | None
+
+
+class Reasons(Struct):
+    verdict: str
+    cues: list[Cues]
+
+
+def reasons(snapshot: Snapshot, internals: Internals, had_sound: bool) -> Reasons:
+    cells: dict[int | None, float] = defaultdict(float)
+    for owner, reliability in zip(internals.itd_owners, internals.itd_reliabilities):
+        cells[owner] += reliability
+    all_cells = sum(internals.itd_reliabilities) or 1.0
+    cues = [
+        Cues(
+            id=person.id,
+            probability=person.speaking_probability if had_sound else None,
+            sound_share=cells[person.id] / all_cells if had_sound and internals.pairs else None,
+            lips=min(max(internals.lips[person.id] / BUSY_LIPS, 0.0), 1.0) if person.id in internals.lips else None,
+            facing=person.facing,
+        )
+        for person in snapshot.people
+    ]
+    return Reasons(_verdict(snapshot, had_sound), cues)
+
+
+def _verdict(snapshot: Snapshot, had_sound: bool) -> str:
+    speaker = next((person for person in snapshot.people if person.id == snapshot.speaker), None)
+    others = ", ".join(str(person.id) for person in snapshot.people if person.speaking and person is not speaker)
+    if speaker and speaker.speaking and others:
+        return f"Person {speaker.id} had the floor, and keeps it. Also speaking: {others}."
+    if speaker and speaker.speaking:
+        return f"Only person {speaker.id} speaks."
+    if speaker and others:
+        return f"Person {speaker.id} has paused. Not yet sure enough to take over: {others}."
+    if speaker:
+        pause_s = snapshot.t - (speaker.last_spoke_t or snapshot.t)
+        return f"Person {speaker.id} spoke {pause_s:.1f} s ago, and keeps the floor."
+    if not had_sound:
+        return "Without sound, there is no speaker."
+    return "Only the robot speaks." if snapshot.robot_speaking else "Nobody speaks."
+
+
+def draw_reasons(panel: Panel, why: Reasons, speaker: int | None) -> None:
+    """A table with a row for each person. The page has the same as text."""
+    panel.title("Who speaks, and why")
+    for row, line in enumerate(textwrap.wrap(why.verdict, panel.width // LETTER_PX)[:2]):
+        panel.text(line, (MARGIN, 44 + 18 * row), INK, anchor=0)
+    if not why.cues:
+        return
+    column_px = (panel.width - 2 * MARGIN - ID_PX) / (len(HEADINGS) - 0.5)
+    lefts = MARGIN + ID_PX + column_px * np.arange(len(HEADINGS))
+    for heading, left in zip(HEADINGS, lefts):
+        panel.text(heading, (left, TOP_PX - 16), anchor=0)
+    row_px = min(ROW_PX, (panel.height - TOP_PX) / len(why.cues))
+    for row, cues in enumerate(why.cues):
+        y, colour = TOP_PX + (row + 0.5) * row_px - 4, colour_of(cues.id)
+        if cues.id == speaker:
+            panel.box((MARGIN / 2, y - row_px / 2), (panel.width - MARGIN / 2, y + row_px / 2), GRID)
+        panel.pill(str(cues.id), np.array([MARGIN + 11, y]), colour)
+        for share, left in zip((cues.probability, cues.sound_share, cues.lips), lefts):
+            panel.text("-" if share is None else f"{share:.0%}", (left, y - 2), INK if share else FAINT, anchor=0)
+            if share:
+                panel.box((left, y + 7), (left + share * (column_px - 12), y + 9), colour)
+        facing = {True: "robot", False: "away", None: "-"}[cues.facing]
+        panel.text(facing, (lefts[-1], y - 2), INK if cues.facing else FAINT, anchor=0)
