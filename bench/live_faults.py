@@ -19,7 +19,7 @@ import soundfile
 
 from bench.live_head import Service, VirtualHead, healthy
 from edge_avloc.capture.avi import AviFile
-from edge_avloc.capture.files import VideoFile
+from edge_avloc.capture.video_file import VideoFile
 
 SENSES = ("camera", "microphones")
 FAULT_S = 5.0
@@ -32,11 +32,11 @@ def damage(scene: Path, folder: Path) -> Path:
     samples, rate_hz = soundfile.read(scene / "audio.wav", dtype="int16")
     samples[round(DAMAGE_FROM_S["microphones"] * rate_hz) :][: round(FAULT_S * rate_hz)] = 0
     soundfile.write(folder / "audio.wav", samples, rate_hz)
-    video = VideoFile(scene, print)
-    with closing(AviFile(folder / "video.avi", (2 * video.size[0], video.size[1]))) as frozen:
-        for t, frame in video:
+    video = VideoFile(scene / "video.avi", print)
+    with closing(AviFile(folder / "video.avi", video.size)) as frozen:
+        for t, picture in video:
             if not 0 < t - DAMAGE_FROM_S["camera"] < FAULT_S:
-                jpeg = frame.pictures[0].tobytes()
+                jpeg = picture.tobytes()
             frozen.write(jpeg)
         frozen.flush(1 / video.period_s)
     return folder

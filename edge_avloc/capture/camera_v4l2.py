@@ -12,18 +12,21 @@ import cv2
 from edge_avloc.capture.camera import LiveCamera, Shot, frame_bytes
 from edge_avloc.capture.device import DeviceError
 from edge_avloc.rig.settings import DEVICE_FORMATS, Camera
-from edge_avloc.windows.window import MAX_PICTURE_SIZE
+from edge_avloc.windows.window import is_too_large
 
 VIDIOC_REQBUFS = 0xC0145608
 NO_BUFFERS = struct.pack("5I", 0, 1, 1, 0, 0)  # count 0, for video capture, memory-mapped
 
-os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", "2")  # seconds; else a stalled read blocks for 10
+READ_TIMEOUT_S = 2  # OpenCV's own is 10
+FIRST_FRAME_S = 7.0  # some cameras take several seconds to start, and start anew whenever they are reopened
+MAX_NODES = 256  # the kernel's limit
 
 
 class V4l2Camera(LiveCamera):
     def __init__(self, path: str, settings: Camera, size: tuple[int, int]) -> None:
         super().__init__(f"Camera {path}", settings, size)
         self._path = path
+        os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", str(READ_TIMEOUT_S))
 
     def _stream(self) -> None:
         self._changed_t = float("inf")  # opening may take its time
@@ -33,13 +36,17 @@ class V4l2Camera(LiveCamera):
                 raise self._why_closed()
             pixel_format, size = self._set_mode(video)
             stamped: bool | None = None
+            opened_t = time.monotonic()
             while not self._reopen.is_set():
-                delivered, raw = video.read()
-                if not delivered:
-                    if stamped is None:
-                        raise DeviceError("camera", "stalled", str(self._stalled))
-                    return
+                asked_t, (delivered, raw) = time.monotonic(), video.read()
                 now, t = time.monotonic(), video.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                if not delivered:
+                    if stamped is not None:
+                        return
+                    if now - asked_t < READ_TIMEOUT_S / 2 or now - opened_t > FIRST_FRAME_S:  # failed, or gave up
+                        raise DeviceError("camera", "stalled", str(self._stalled))
+                    self._opened()
+                    continue
                 if stamped is None:
                     stamped, self._changed_t = 0 <= now - t < 1, now  # some drivers stamp on another clock
                     self._delivering()
@@ -60,9 +67,8 @@ class V4l2Camera(LiveCamera):
         width, height = int(video.get(cv2.CAP_PROP_FRAME_WIDTH)), int(video.get(cv2.CAP_PROP_FRAME_HEIGHT))
         if pixel_format not in DEVICE_FORMATS:
             raise self._fail("unsuitable", f"gives {pixel_format!r}, not MJPG or YUYV. Read it through a `command`.")
-        lens_width = width * len(self._settings.sources) // 2
-        too_large = lens_width > MAX_PICTURE_SIZE[0] or height > MAX_PICTURE_SIZE[1]
-        if too_large or (self._settings.size and (width, height) != self._size):
+        lens_width = width * len(self._settings.sources) // self._settings.lenses
+        if is_too_large((lens_width, height)) or (self._settings.size and (width, height) != self._size):
             raise self._fail(
                 "unsuitable",
                 f"gives {width}x{height}, not {self._size[0]}x{self._size[1]}. Set `size` to one camera's share of "
@@ -94,4 +100,5 @@ def list_cameras(dev: Path = Path("/dev")) -> list[Path]:
     by_socket = {link.resolve(): link for link in by_path if "usb" in link.name}
     by_serial = {link.resolve(): link for link in by_id}
     twins = len(by_serial) < len(by_socket)  # cameras with the same serial number share one link
-    return sorted((by_socket if twins else by_serial).values()) or sorted(dev.glob("video*"))
+    nodes = (dev / f"video{number}" for number in range(MAX_NODES))
+    return sorted((by_socket if twins else by_serial).values()) or [node for node in nodes if os.path.exists(node)]

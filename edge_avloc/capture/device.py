@@ -7,10 +7,9 @@ from abc import ABC, abstractmethod
 from typing import Literal
 
 from edge_avloc.errors import InputError
+from edge_avloc.windows.window import LOST_S, Sense
 
-Sense = Literal["camera", "microphones"]
 Fault = Literal["absent", "busy", "forbidden", "unsuitable", "stalled"]
-LOST_S = 0.5  # without data, before health says so
 STUCK_S = 2.0  # of one picture or of zeros, before the device is reopened
 
 

@@ -12,10 +12,12 @@ import numpy as np
 import tomlkit
 
 from edge_avloc.capture.avi import AviFile
+from edge_avloc.capture.depth_folder import depth_name
 from edge_avloc.errors import InputError, read_bytes
 from edge_avloc.messages import WINDOW_S, Control
 from edge_avloc.rig.settings import Rig
 from edge_avloc.windows.window import Frame, Sound, Window
+
 
 JPEG_QUALITY = 95
 MAX_WAV_BYTES = 4_290_000_000
@@ -54,13 +56,16 @@ class Recorder:
             self._begin()
             self._last_t = window.end_t - WINDOW_S
         # Live windows keep the sound card's pace, and replayed ones are exactly 120 ms apart.
-        end_t = round(self.duration_s + WINDOW_S * max(1, round((window.end_t - self._last_t) / WINDOW_S)), 6)
+        steps = max(1, round((window.end_t - self._last_t) / WINDOW_S))
+        end_t = round(self.duration_s + WINDOW_S * steps, 6)
         offset_s, self._last_t = end_t - window.end_t, window.end_t
         senses = bool(self._audio), bool(self._video)
         for control in window.controls:
             self.write_event(control, (control.t or 0.0) + offset_s)
         if window.sound:
-            self._write_sound(window.sound, end_t)
+            sounds = [*window.missed_sound, window.sound]
+            for later, sound in zip(reversed(range(len(sounds))), sounds):
+                self._write_sound(sound, end_t - later * WINDOW_S)
         for frame in window.frames:
             self._write_frame(frame, frame.t + offset_s, end_t)
         if senses != (bool(self._audio), bool(self._video)):
@@ -91,37 +96,42 @@ class Recorder:
         tables: dict[str, dict[str, Any]] = {}
         if camera and self._video:
             names = self._calibration_names
-            tables["camera"] = {"calibration": names if len(names) == 2 else names[0]}
-            tables["camera"] |= {"baseline_m": camera.baseline_m} if camera.baseline_m else {}
+            keys = {"kind": camera.kind, "calibration": names[0] if len(names) == 1 else names}
+            numbers = {"fov_deg": camera.fov_deg, "rotation_deg": camera.rotation_deg, "baseline_m": camera.baseline_m}
+            tables["camera"] = {key: value for key, value in (keys | numbers).items() if value}
         if microphones and self._audio:
             tables["microphones"] = {
                 "channels": list(range(len(microphones.channels))),
                 "positions_m": microphones.positions_m,
                 "mounting": microphones.mounting,
             }
+            if self._audio.getnchannels() > len(microphones.channels):
+                tables["microphones"]["playback_channel"] = len(microphones.channels)
         draft = self._folder / "rig.toml.new"
         draft.write_text(tomlkit.dumps(tables), encoding="utf-8")
         draft.replace(self._folder / "rig.toml")
 
     def _write_sound(self, sound: Sound, end_t: float) -> None:
-        count, channel_count = sound.samples.shape
+        """In its place, after zeros for any gap. What is already written stays."""
+        samples = sound.samples if sound.playback is None else np.column_stack((sound.samples, sound.playback))
+        count, channel_count = samples.shape
         if not self._audio:
             self._wav = self._files.enter_context((self._folder / "audio.wav").open("xb"))
             self._audio = self._files.enter_context(wave.open(self._wav, "wb"))  # noqa: SIM115
             self._audio.setparams((channel_count, 4, sound.rate_hz, 0, "NONE", ""))
-        if sound.rate_hz != self._audio.getframerate():
-            raise OSError(errno.EIO, "The sound device changed its rate")
+        if (sound.rate_hz, channel_count) != (self._audio.getframerate(), self._audio.getnchannels()):
+            raise OSError(errno.EIO, "The sound device changed its rate or its channels")
         end = round(end_t * sound.rate_hz)
         if end * channel_count * 4 > MAX_WAV_BYTES:
             raise OSError(errno.EFBIG, "audio.wav has reached the 4 GB that a WAV file can hold")
         while (gap := end - count - self._audio.getnframes()) > 0:
             self._audio.writeframesraw(bytes(min(gap, count) * channel_count * 4))
-        pcm = np.clip(sound.samples[-gap:].astype(float) * 2**31, -(2**31), 2**31 - 1).astype(np.int32)
+        pcm = np.clip(samples[-gap:].astype(float) * 2**31, -(2**31), 2**31 - 1).astype(np.int32)
         self._audio.writeframes(pcm.tobytes())  # which also brings the header up to date
         self._wav.flush()
 
     def _write_frame(self, frame: Frame, t: float, arrival_t: float) -> None:
-        size = 2 * frame.size[0], frame.size[1]
+        size = frame.cameras * frame.size[0], frame.size[1]
         if (jpeg := _side_by_side_jpeg(frame)) is None:
             return
         if not self._video:
@@ -129,6 +139,9 @@ class Recorder:
             self._times, self._frames_from_t = self._create("video_times.txt"), t
         if size != self._video.size:
             raise OSError(errno.EIO, "The camera changed its picture size")
+        if self._rig.camera and self._rig.camera.kind == "depth":
+            (self._folder / "depth").mkdir(exist_ok=True)
+            (self._folder / "depth" / depth_name(self._video.frames)).write_bytes(_depth_png(frame))
         self._frame_t = min(max(t, self._frame_t), arrival_t)
         self._times.write(f"{self._frame_t:.6f} {arrival_t:.6f}\n".encode())
         self._video.write(jpeg)
@@ -136,9 +149,16 @@ class Recorder:
         self._video.flush(max(1.0, (self._video.frames - 1) / span_s) if span_s > 0 else 25.0)
 
 
+def _depth_png(frame: Frame) -> bytes:
+    if frame.depth is not None and frame.depth.ndim == 1:
+        return np.asarray(frame.depth).tobytes()
+    unknown_mm = np.zeros(frame.size[::-1], np.uint16)
+    return cv2.imencode(".png", unknown_mm if frame.depth is None else np.asarray(frame.depth))[1].tobytes()
+
+
 def _side_by_side_jpeg(frame: Frame) -> bytes | None:
     if len(frame.pictures) == 1 and frame.pictures[0].ndim == 1:
-        return frame.pictures[0].tobytes() or None
+        return np.asarray(frame.pictures[0]).tobytes() or None
     if pictures := frame.colour():
         return cv2.imencode(".jpg", np.hstack(pictures), [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
     return None

@@ -42,7 +42,7 @@ class SoundInput:
 
     def mode(self, settings: Microphones) -> tuple[int, int]:
         """The rate and channel count to open it with: its own, where it has any."""
-        needed = settings.channel_count or max(settings.channels) + 1
+        needed = settings.channel_count or settings.channels_needed
         if needed > self.channel_count:
             raise DeviceError(
                 "microphones",

@@ -13,9 +13,11 @@ from msgspec import Meta, Struct
 
 from edge_avloc.errors import InputError, read_text
 from edge_avloc.messages import CONTROL_ENDPOINT, PUBLISH_ENDPOINT
+from edge_avloc.paths import in_any_case
 
 DEFAULT_RIG = Path("/etc/edge-avloc/rig.toml")
 MAX_MICROPHONES = 8
+USUAL_FOV_DEG = 70.0  # of a webcam or a phone
 SPACING_M = (0.005, 1.0)
 REACH_M = 1.5  # no microphone of a head is this far from its camera, unless in centimetres or millimetres
 # Parsing a dotted key takes time and memory as the square of its length.
@@ -150,7 +152,7 @@ class Rig(Struct, frozen=True):
 
     @property
     def calibration_paths(self) -> list[Path]:
-        return [self.path.parent / name for name in as_list(self.camera.calibration if self.camera else None)]
+        return [in_any_case(self.path.parent / name) for name in as_list(self.camera and self.camera.calibration)]
 
 
 TABLES: dict[str, type[Struct]] = {

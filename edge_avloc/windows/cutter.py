@@ -80,7 +80,8 @@ class Cutter:
         with self._changed:
             if not self._slicer or self._slicer.rate_hz != rate_hz:
                 self._slicer = SoundSlicer(self._rig.microphones, rate_hz)
-                self._slices.entries.clear()
+                if self._slices.entries and self._slices.entries[-1][1].sound.rate_hz != rate_hz:
+                    self._slices.entries.clear()  # a window has one rate
             if slices := self._slicer.push(samples, t, after_gap):
                 while len(self._slices.entries) > BACKLOG_S / WINDOW_S:
                     self._overflow_t = max(self._overflow_t, self._slices.entries.popleft()[0])

@@ -9,14 +9,13 @@ from edge_avloc.errors import InputError
 from edge_avloc.rig.settings import Camera, Microphones
 from edge_avloc.windows.decoding import LazyPicture, Picture
 from edge_avloc.windows.jpeg import START, Jpeg
-from edge_avloc.windows.window import MAX_PICTURE_SIZE, RATES_HZ, Frame
+from edge_avloc.windows.window import RATES_HZ, Frame, covers, is_too_large
 
 Size = tuple[int, int]
 MIN_PICTURE_PX = 32
 MAX_CHANNELS = 64
 LOUDEST = 8.0  # floats may overshoot 1 a little; far beyond that they are integers in disguise
 NEAREST_SCENE_MM = 100  # if all is nearer than this, the depths are metres
-SHAPE_TOLERANCE = 0.02
 PNG_START = b"\x89PNG"
 
 
@@ -70,7 +69,7 @@ def checked_frame(camera: Camera, t: float, pixels: Any, right: Any, depth_mm: A
     if sizes[0] != sizes[-1]:
         raise PushError(f"The left picture is {_text(sizes[0])}, the right {_text(sizes[1])}. Push both at one size.")
     size = sizes[0][0] // across, sizes[0][1]
-    if min(size) < MIN_PICTURE_PX or max(size) > max(MAX_PICTURE_SIZE) or min(size) > min(MAX_PICTURE_SIZE):
+    if min(size) < MIN_PICTURE_PX or is_too_large(size):
         raise PushError(f"The picture is {_text(size)} a camera. Scale it to between 32x32 and 4096x2160.")
     depth = None if depth_mm is None else _millimetres(_checked_depth(_kept(depth_mm), size))
     return Frame(t, size, tuple(map(_bgr_or_grey, pictures)), cameras=camera.lenses, depth=depth)
@@ -128,7 +127,7 @@ def _checked_depth(depth: Any, size: Size) -> Any:
             f"depth_mm has the shape {shape}, or holds no depths. Pass (height, width) millimetres as uint16 or "
             "float, or a 16-bit PNG's bytes."
         )
-    if abs(shape[1] * size[1] - shape[0] * size[0]) > SHAPE_TOLERANCE * shape[0] * size[0]:
+    if not covers(shape, size):
         raise PushError(f"depth_mm is {shape[1]}x{shape[0]}, but the picture {_text(size)}. Align it to the picture.")
     if is_array and depth.dtype.kind == "f":
         sample = depth[::8, ::8]

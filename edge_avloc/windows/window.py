@@ -1,5 +1,6 @@
 """What the senses delivered in 120 ms: the pipeline's only input."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,6 +18,16 @@ Sense = Literal["camera", "microphones"]
 
 def samples_per_window(rate_hz: int) -> int:
     return round(rate_hz * WINDOW_S)
+
+
+def is_too_large(size: tuple[int, int]) -> bool:
+    """For one camera's picture, upright or on its side."""
+    return max(size) > max(MAX_PICTURE_SIZE) or min(size) > min(MAX_PICTURE_SIZE)
+
+
+def covers(depth_shape: tuple[int, ...], size: tuple[int, int]) -> bool:
+    """Whether a depth picture has the aspect ratio of a picture of that size."""
+    return math.isclose(depth_shape[1] * size[1], depth_shape[0] * size[0], rel_tol=0.02)
 
 
 @dataclass(frozen=True)
