@@ -7,14 +7,14 @@ from edge_avloc.errors import InputError
 from edge_avloc.messages import Person, Snapshot
 
 if TYPE_CHECKING:
-    from edge_avloc.localizer import Localizer
+    from edge_avloc.localizer import Localizer, replay
 
-__all__ = ["Client", "InputError", "Localizer", "Person", "Snapshot"]
+__all__ = ["Client", "InputError", "Localizer", "Person", "Snapshot", "replay"]
 
 
 def __getattr__(name: str) -> Any:
     """The estimator is loaded only when asked for, so that a program with just a `Client` stays small."""
-    if name == "Localizer":
+    if name in ("Localizer", "replay"):
         from edge_avloc import localizer
 
         return getattr(localizer, name)

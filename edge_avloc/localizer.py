@@ -1,10 +1,11 @@
-"""The estimator inside a program that already owns the camera and the microphones."""
+"""The estimator inside another program: on the pictures and sound that it pushes, or on a file."""
 
+import logging
 import math
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edge_avloc.capture.recording import Recording
 from edge_avloc.messages import WINDOW_S, Control, Snapshot
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.reporter import Reporter
@@ -22,6 +24,7 @@ from edge_avloc.windows.progress import NAMES, Progress, checked_time
 from edge_avloc.windows.pushes import PushError, checked_frame, checked_rate, checked_samples
 from edge_avloc.windows.window import Sense, Window
 
+log = logging.getLogger(__name__)
 UNIX_TIMES_FROM = 1e9
 WARNING_S = 3.0
 Picture = ArrayLike | bytes
@@ -39,15 +42,16 @@ class Localizer(Reporter):
         *,
         camera: Mapping[str, Any] | None = None,
         microphones: Mapping[str, Any] | None = None,
+        calibration: Sequence[Mapping[str, Any]] = (),
     ) -> None:
-        """Takes a rig file, or its tables with the same keys."""
+        """Takes a rig file, or its tables with the same keys. A `calibration` holds the keys of one file or two."""
         super().__init__()
         self.rig = _rig_of(rig, {"camera": camera, "microphones": microphones})
-        self._calibration = load_calibration(self.rig) if self.rig.camera else None
+        self._calibration = load_calibration(self.rig, calibration) if self.rig.camera else None
         self._picture_size: Size | None = None
         self._pushing, self._polling = threading.Lock(), threading.RLock()
         self._start_cutting()
-        self._pipeline, self._stepped_cutter = Pipeline(self.rig), self._cutter
+        self._pipeline, self._stepped_cutter = Pipeline(self.rig, calibration=self._calibration), self._cutter
 
     def push_frame(
         self, pixels: Picture, t: float, *, right: Picture | None = None, depth_mm: Picture | None = None
@@ -139,7 +143,7 @@ class Localizer(Reporter):
         window.end_unix_t = window.end_t if window.end_t > UNIX_TIMES_FROM else None
         window.capture_s = time.thread_time() - started_s
         if cutter is not self._stepped_cutter:  # the filters cannot go back in time
-            self._pipeline, self._stepped_cutter = Pipeline(self.rig), cutter
+            self._pipeline, self._stepped_cutter = Pipeline(self.rig, calibration=self._calibration), cutter
         return window
 
     def _warn(self, text: str) -> None:
@@ -149,6 +153,19 @@ class Localizer(Reporter):
         if self._progress.is_far_behind(sense) and self._progress.is_pushing(sense):
             return f"Each {NAMES[sense]} that is pushed is far older than the other sense. Use one clock for both."
         return f"No {NAMES[sense]} is being pushed. Check the device, and the program's calls of push_{NAMES[sense]}."
+
+
+def replay(path: str | os.PathLike[str], rig: str | os.PathLike[str] | None = None) -> Iterator[Snapshot]:
+    """The snapshots of an ordinary video or a recording's folder. Damage that it can live with is logged at the end."""
+    recording = Recording(Path(path), Path(rig) if rig else None)
+    pipeline = Pipeline(recording.rig, recording.picture_size)
+
+    def snapshots() -> Iterator[Snapshot]:
+        yield from map(pipeline.step, recording)
+        for warning in recording.warnings:
+            log.warning(warning)
+
+    return snapshots()  # so that bad input raises here, and not at the first step of a loop
 
 
 def _rig_of(rig: str | os.PathLike[str] | Rig | None, tables: dict[str, Mapping[str, Any] | None]) -> Rig:

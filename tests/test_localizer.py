@@ -14,10 +14,9 @@ import pytest
 import soundfile
 
 from bench.material import exam_module
-from edge_avloc import InputError, Localizer
+from edge_avloc import InputError, Localizer, replay
 from edge_avloc.capture.recording import Recording
 from edge_avloc.demo import Scene, write_recording
-from edge_avloc.pipeline import Pipeline
 
 UNIX_T = 1_798_862_400.123
 RATE_HZ = 16000
@@ -37,9 +36,7 @@ def localizer(folder):
 
 
 def replayed(folder):
-    recording = Recording(folder)
-    pipeline = Pipeline(recording.rig, recording.picture_size)
-    return [pipeline.step(window) for window in recording]
+    return list(replay(folder))
 
 
 def pushed(folder, sizes, dtype="int16", start_t=0.0, jitter_s=0.0, frame_lag_s=0.0, as_pushed=lambda f: f.pictures):

@@ -22,7 +22,9 @@ class LiveSource:
     def __init__(self, rig: Rig) -> None:
         self._cutter = cutter = Cutter(rig, self._why_lost)
         self._cameras = LiveCameras(rig, rig.camera) if rig.camera else None
-        self._microphones = rig.microphones and LiveMicrophones(rig.microphones, cutter.push_sound, cutter.restart_sound)
+        self._microphones = rig.microphones and LiveMicrophones(
+            rig.microphones, cutter.push_sound, cutter.restart_sound
+        )
         self._devices: list[Device] = [*self._cameras.devices] if self._cameras else []
         self._devices += [self._microphones] if self._microphones else []
         self.errors: list[DeviceError] = []  # why a sense was lost in the last window

@@ -18,7 +18,6 @@ from edge_avloc.messages import WINDOW_S, Control
 from edge_avloc.rig.settings import Rig
 from edge_avloc.windows.window import Frame, Sound, Window
 
-
 JPEG_QUALITY = 95
 MAX_WAV_BYTES = 4_290_000_000
 

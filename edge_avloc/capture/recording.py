@@ -38,12 +38,15 @@ class Recording:
         self._times: VideoTimes | None = None
         self._depth: DepthFolder | None = None
         self._events: Events | None = None
+        self._frames_until_t = 0.0  # those read so far
         if path.is_dir():
             self._open_folder(rig_path or in_any_case(path / RIG_NAME))
         elif path.is_file():
             self._open_video(rig_path)
         else:
-            raise InputError(f"{path} is not a folder or a video. Give a video file, or the folder that holds rig.toml.")
+            raise InputError(
+                f"{path} is not a folder or a video. Give a video file, or the folder that holds rig.toml."
+            )
 
     @property
     def duration_s(self) -> float:
@@ -70,7 +73,7 @@ class Recording:
             end_t, started_s = cutter.next_end_t, time.thread_time()
             frames.push_beyond(end_t)
             decoding_s = time.thread_time() - started_s if video and not video.is_jpeg else 0.0
-            if not cutter.has_sound() and not (video and end_t <= frames.last_t + video.period_s + EPSILON_S):
+            if not cutter.has_sound() and end_t > self._frames_until_t + EPSILON_S:
                 return
             events.push_beyond(end_t)
             window = cutter.cut()
@@ -85,7 +88,9 @@ class Recording:
         if self.rig.microphones:
             self._sound = SoundFile(sound_path, self._warn) if sound_path else _sound_inside(video_path)
             if not self._sound:
-                raise InputError(f"{self.path / SOUND_NAMES[0]} is missing. Add it, or remove [microphones] from the rig.")
+                raise InputError(
+                    f"{self.path / SOUND_NAMES[0]} is missing. Add it, or remove [microphones] from the rig."
+                )
         if self.rig.camera:
             if not video_path:
                 raise InputError(f"{self.path / VIDEO_NAMES[0]} is missing. Add it, or remove [camera] from the rig.")
@@ -130,6 +135,7 @@ class Recording:
             times = next(stated_times, None) if self._times else (own_t, own_t)
             if not times:
                 return self._warn(f"{TIMES_NAME} has fewer lines than the video has frames; using only the timed ones.")
+            self._frames_until_t = max(times[0] + self._video.period_s, times[1])
             depth = self._depth.read(index) if self._depth else None
             yield times[1], Frame(times[0], self.picture_size, (picture,), cameras=self.rig.camera.lenses, depth=depth)
 
@@ -148,11 +154,11 @@ class _Feed(Generic[Item]):
 
     def __init__(self, items: Iterable[tuple[float, Item]], push: Callable[[float, Item], None]) -> None:
         self._items, self._push = iter(items), push
-        self.last_t = -math.inf
+        self._last_t = -math.inf
 
     def push_beyond(self, t: float) -> None:
-        while self.last_t <= t + EPSILON_S and (timed := next(self._items, None)):
-            self.last_t = timed[0]
+        while self._last_t <= t + EPSILON_S and (timed := next(self._items, None)):
+            self._last_t = timed[0]
             self._push(*timed)
 
 

@@ -24,13 +24,15 @@ TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTAT
 
 
 class VideoFile:
-    """Pictures come upright, as a player shows them. JPEGs stay undecoded and others unconverted until they are used."""
+    """Pictures come upright, as a player shows them. None is converted, nor a JPEG decoded, until it is used."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
         self.path, self._warn = path, warn
         with _open(path) as container:
             if not (stream := _moving_pictures(container)):
-                raise InputError(f"{path} holds no video. For sound alone, give a rig with [microphones] and no [camera].")
+                raise InputError(
+                    f"{path} holds no video. For sound alone, give a rig with [microphones] and no [camera]."
+                )
             self.period_s = float(1 / (stream.average_rate or stream.guessed_rate or USUAL_FPS))
             self.duration_s = max((container.duration or 0) / av.time_base, stream.frames * self.period_s)
             first = next(_decoded(container.demux(stream)), None)
@@ -63,7 +65,10 @@ class VideoFile:
             for packet in container.demux():
                 if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
                     tick_s = ticks_s[packet.stream_index]
-                    first_s, last_s = min(first_s, ticks * tick_s), max(last_s, (ticks + (packet.duration or 0)) * tick_s)
+                    first_s, last_s = (
+                        min(first_s, ticks * tick_s),
+                        max(last_s, (ticks + (packet.duration or 0)) * tick_s),
+                    )
                 if packet.stream is stream:
                     yield packet
         if 0 <= (held_s := last_s - first_s) < self.duration_s - max(CUT_SHORT_S, 2 * self.period_s):
@@ -73,7 +78,9 @@ class VideoFile:
         def convert(colour: bool) -> np.ndarray:
             converted = self._reformatters[colour].reformat(frame, *self._stored_size, "bgr24" if colour else "gray")
             pixels = converted.to_ndarray()
-            return cv2.rotate(pixels, TURNS[self._turn_deg]) if self._turn_deg in TURNS else np.ascontiguousarray(pixels)
+            return (
+                cv2.rotate(pixels, TURNS[self._turn_deg]) if self._turn_deg in TURNS else np.ascontiguousarray(pixels)
+            )
 
         return LazyPicture((self.size[1], self.size[0], 3), convert)
 

@@ -38,15 +38,14 @@ class LazyPicture:
         return np.asarray(self.convert(True), dtype)
 
 
-def decode(picture: Picture, size: tuple[int, int], shrink: int, colour: bool, top_share: float) -> np.ndarray:
-    """At least the `top_share` of the rows, as BGR or grey, at 1/`shrink` of `size`. Raises ValueError if corrupt."""
-    width, rows = size[0], min(16 * math.ceil(top_share * size[1] / 16), size[1])
+def decode(picture: Picture, size: tuple[int, int], shrink: int, colour: bool) -> np.ndarray:
+    """BGR or grey, at 1/`shrink` of `size`. Raises ValueError if corrupt."""
     if picture.ndim == 1:
         jpeg = Jpeg(np.asarray(picture))
-        if jpeg.size[1] != size[1] or not 0 <= jpeg.size[0] - width <= 1:  # a pair may leave a column over
+        if jpeg.size[1] != size[1] or not 0 <= jpeg.size[0] - size[0] <= 1:  # a pair may leave a column over
             raise ValueError("a picture of another size")
-        return jpeg.decode(colour, shrink, rows)
-    pixels = (picture.convert(colour) if isinstance(picture, LazyPicture) else np.asarray(picture))[:rows]
+        return jpeg.decode(colour, shrink)
+    pixels = picture.convert(colour) if isinstance(picture, LazyPicture) else np.asarray(picture)
     if pixels.ndim == 3 and not colour:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     for _ in range(shrink.bit_length() - 1):  # OpenCV halves several times faster than it shrinks by any other factor

@@ -7,8 +7,8 @@ import numpy as np
 import simplejpeg
 
 START, END = b"\xff\xd8", b"\xff\xd9"
-SEQUENTIAL_FRAME, START_OF_SCAN = 0xC0, 0xDA
-FRAMES = (SEQUENTIAL_FRAME, 0xC1, 0xC2)  # the markers of the segment that gives the size
+START_OF_SCAN = 0xDA
+FRAMES = (0xC0, 0xC1, 0xC2)  # the markers of the segment that gives the size
 SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xda-\xfe])(..)", re.DOTALL)  # its marker and length
 DAMAGE = re.compile("premature end|bad huffman|instead of rst", re.IGNORECASE)  # libjpeg's words
 
@@ -20,28 +20,23 @@ class Jpeg:
         self._bytes = np.ascontiguousarray(data).data
         if self._bytes[:2] != START:
             raise ValueError("not a JPEG")
-        self._header, self._size_at, at = bytearray(START), 0, len(START)
+        self._segments, self.size, at = [self._bytes[:2]], (0, 0), len(START)
         while (found := SEGMENT.search(self._bytes, at)) and found[1][0] != START_OF_SCAN:
-            if found[1][0] in FRAMES:
-                self._size_at, self._is_sequential = len(self._header) + 5, found[1][0] == SEQUENTIAL_FRAME
             at = found.start() + 2 + int.from_bytes(found[2], "big")
-            self._header += self._bytes[found.start() : at]  # without what lies between segments
-        if not (found and self._size_at):
+            self._segments.append(segment := self._bytes[found.start() : at])
+            if found[1][0] in FRAMES:
+                self.size = int.from_bytes(segment[7:9], "big"), int.from_bytes(segment[5:7], "big")
+        if not (found and all(self.size)):
             raise ValueError("a JPEG without a picture")
-        self._scan_at = found.start()
-        height, width = (int.from_bytes(self._header[at : at + 2], "big") for at in (self._size_at, self._size_at + 2))
-        self.size = width, height
+        self._scan = self._bytes[found.start() :]
 
-    def decode(self, colour: bool, shrink: int, rows: int) -> np.ndarray:
-        """At least the first `rows`, as BGR or grey, at 1/`shrink` of the size. OpenCV takes twice as long."""
-        data, has_end = self._header + self._bytes[self._scan_at :], True
-        if not data.endswith(END) and data.rfind(END) < len(self._header):  # some cameras never send one
-            data, has_end = data.rstrip(b"\0") + END, False
-        if self._is_sequential and has_end:  # rows are stored top down, so a decoder told of fewer simply stops early
-            data[self._size_at : self._size_at + 2] = rows.to_bytes(2, "big")
-        else:
-            rows = self.size[1]
-        height, width = math.ceil(rows / shrink), math.ceil(self.size[0] / shrink)
+    def decode(self, colour: bool, shrink: int) -> np.ndarray:
+        """BGR or grey, at 1/`shrink` of the size. OpenCV takes twice as long."""
+        data = b"".join((*self._segments, self._scan))  # without what lay between the segments
+        has_end = data.rfind(END, len(data) - len(self._scan)) >= 0
+        if not has_end:  # some cameras never send one
+            data = data.rstrip(b"\0") + END
+        width, height = (math.ceil(side / shrink) for side in self.size)
         pixels = np.empty((height, width, 3 if colour else 1), np.uint8)
 
         def fill(strict: bool) -> None:

@@ -47,20 +47,20 @@ class Frame:
 
     def colour(self, shrink: int = 1) -> list[np.ndarray] | None:
         """Each camera's BGR picture at 1/`shrink` (1, 2, 4 or 8) of its size, or None if one is corrupt."""
-        return self._decode(shrink, True, 1.0)
+        return self._decode(shrink, colour=True)
 
-    def grey(self, shrink: int = 1, top_share: float = 1.0) -> list[np.ndarray] | None:
-        """Likewise in grey. Decoding may stop after the `top_share` of the rows."""
-        return self._decode(shrink, False, top_share)
+    def grey(self, shrink: int = 1) -> list[np.ndarray] | None:
+        """Likewise in grey."""
+        return self._decode(shrink, colour=False)
 
     def depth_mm(self) -> np.ndarray | None:
         """Along the optical axis, 0 where unknown. It covers the picture, but may be of another size."""
         return None if self.depth is None else decode_depth(self.depth)
 
-    def _decode(self, shrink: int, colour: bool, top_share: float) -> list[np.ndarray] | None:
+    def _decode(self, shrink: int, colour: bool) -> list[np.ndarray] | None:
         size, half = (self.size[0] * self.cameras // len(self.pictures), self.size[1]), self.size[0] // shrink
         try:
-            decoded = [decode(picture, size, shrink, colour, top_share) for picture in self.pictures]
+            decoded = [decode(picture, size, shrink, colour) for picture in self.pictures]
         except ValueError:
             return None
         return decoded if len(decoded) == self.cameras else [decoded[0][:, :half], decoded[0][:, half : 2 * half]]

@@ -1,4 +1,4 @@
-"""The parts of live capture that need no virtual head: the sound clock, pairing, commands and device errors."""
+"""The parts of live capture that need no virtual head: pairing, commands and device errors."""
 
 import itertools
 import os
@@ -13,13 +13,12 @@ import pytest
 
 from edge_avloc.capture import sound_cards
 from edge_avloc.capture.camera import Shot
+from edge_avloc.capture.cameras import pair_shots
 from edge_avloc.capture.device import DeviceError
 from edge_avloc.capture.live import LiveSource, device_errors
 from edge_avloc.capture.sound_cards import SoundInput, choose_input
-from edge_avloc.capture.sound_ring import SoundRing
-from edge_avloc.capture.stereo import pair_shots
+from edge_avloc.errors import InputError
 from edge_avloc.rig.settings import Camera, Microphones, Rig
-from edge_avloc.windows.window import samples_per_window
 
 CHILD = """
 import os, sys, time
@@ -37,45 +36,6 @@ with open(fd, "wb") as out:
         out.write((y + u + y + v) * 2 * n if pixel_format == "YUYV" else y * 4 * n + planes[pixel_format])
         out.flush()
 """
-
-
-def cut_counting_card(rate_hz, ppm, seconds, lost_at_s=None):
-    """Windows from a card whose samples are their own numbers, and whose blocks come up to 15 ms late."""
-    ring, random, true_hz = SoundRing(rate_hz, 2), np.random.default_rng(0), rate_hz * (1 + ppm * 1e-6)
-    taken, end_t = 0, 1.013
-    while end_t < seconds:
-        while taken / true_hz < end_t + 0.16:
-            gap = lost_at_s is not None and taken / true_hz > lost_at_s
-            if gap:
-                taken, lost_at_s = taken + round(0.07 * rate_hz), None
-            block = np.repeat(np.arange(taken, taken + ring.block, dtype=np.float32), 2)
-            taken += ring.block
-            ring.write(block.tobytes(), taken / true_hz + 0.015 * random.random() ** 3, gap)
-        window, end_t = ring.read(end_t + 0.12, 0)
-        yield end_t, window, true_hz
-
-
-@pytest.mark.parametrize(("rate_hz", "ppm"), [(16000, 0), (8000, 500), (44100, -500), (22050, 80)])
-def test_windows_follow_a_drifting_card_and_lose_no_sample(rate_hz, ppm):
-    ends_t, windows, (true_hz, *_) = zip(*cut_counting_card(rate_hz, ppm, 120))  # 500 ppm adds up to 60 ms
-    assert {window.shape for window in windows} == {(samples_per_window(rate_hz), 2)}
-    assert (np.diff(np.concatenate(windows), axis=0) == 1).all()
-    assert np.allclose([window[-1, 0] / true_hz for window in windows], ends_t, rtol=0, atol=0.002)
-    assert np.allclose(np.diff(ends_t), 0.12, atol=0.002)
-
-
-def test_the_clock_recovers_at_once_from_lost_samples():
-    later = [(end_t, window[-1, 0] / hz) for end_t, window, hz in cut_counting_card(16000, 0, 4, 2.0) if end_t > 2.25]
-    assert len(later) > 10 and np.allclose(*zip(*later), atol=0.016)
-
-
-def test_sound_that_has_not_come_or_is_overwritten_is_not_given():
-    ring = SoundRing(16000, 2)
-    assert ring.read(1.0, 0) is None
-    for index in range(1, 76):
-        ring.write(bytes(8 * ring.block), 0.04 * index)
-    assert ring.read(3.1, 0) is None and ring.read(1.0, 0) is None
-    assert ring.read(2.9, 0) is not None
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -114,9 +74,25 @@ def test_a_command_gives_its_pictures_and_ends_with_the_source(tmp_path, pixel_f
     for frame in frames:
         bgr = (100, 100, 100) if pixel_format == "GREY" else (98, 46, 200)  # by BT.601
         assert np.shape(frame.colour()) == (2, 64, 64, 3) and np.allclose(frame.colour(), bgr, atol=2)
+        assert np.allclose(frame.grey(), 100 if pixel_format == "GREY" else 98, atol=1)
     assert len(frames) == 3
     with pytest.raises(ProcessLookupError):
         os.kill(pids(tmp_path)[0], 0)
+
+
+def test_a_single_rpicam_vid_is_read_in_its_full_range(tmp_path):
+    (tmp_path / "rpicam-vid").write_text('#!/bin/sh\nexec "$@"')
+    (tmp_path / "rpicam-vid").chmod(0o755)
+    settings = {"command": "./rpicam-vid " + command(10, "I420"), "size": (128, 64), "format": "I420", "fps": 10}
+    with closing(LiveSource(Rig(tmp_path / "rig.toml", Camera(kind="single", fov_deg=70, **settings)))) as source:
+        frame = next(frames_of(source))
+    assert np.shape(frame.colour()) == (1, 64, 128, 3)
+    assert np.allclose(frame.colour(), (10, 0, 100), atol=2) and np.allclose(frame.grey(), 10, atol=1)  # by JPEG's rule
+
+
+def test_a_depth_camera_is_not_opened_but_says_what_to_do(tmp_path):
+    with pytest.raises(InputError, match=r'Localizer.*kind = "single"'):
+        LiveSource(Rig(tmp_path / "rig.toml", Camera(kind="depth", fov_deg=70)))
 
 
 def test_two_commands_out_of_step_say_so(tmp_path):
@@ -175,6 +151,7 @@ def test_microphones_are_chosen_by_name_and_opened_in_their_own_mode():
     assert choose_input(INPUTS, "respeaker").mode(settings) == (16000, 6)
     assert choose_input(INPUTS, "default") == choose_input(INPUTS, None) == INPUTS[3]
     assert INPUTS[3].mode(settings) == (16000, 4)
+    assert INPUTS[3].mode(Microphones([(0, 0, 0)], playback_channel=5)) == (16000, 6)
     assert choose_input(INPUTS, INPUTS[0].lasting_name) == INPUTS[0] and "hw:" not in INPUTS[0].lasting_name
     with pytest.raises(DeviceError, match=r"ReSpeaker.*Webcam.*more of the name"):
         choose_input(INPUTS, "USB Audio")

@@ -70,6 +70,32 @@ def test_a_drifting_sound_card_leaves_no_gap(tmp_path, rig):
     assert len(replayed) == 100 and all(np.array_equal(window.sound.samples, sound.samples) for window in replayed)
 
 
+def test_the_sound_of_skipped_windows_is_kept(tmp_path, rig):
+    windows = [live_window(index) for index in range(5)]
+    windows[3].missed_sound = [windows[1].sound, windows[2].sound]
+    replayed = record(tmp_path / "out", rig, [windows[0], *windows[3:]])
+    assert all(np.array_equal(a.sound.samples, b.sound.samples) for a, b in zip(windows, replayed, strict=True))
+
+
+@pytest.mark.parametrize("kind", ["single", "depth"])
+def test_one_camera_one_microphone_and_the_playback_come_back(tmp_path, kind):
+    camera = Camera(kind=kind, fov_deg=62, rotation_deg=90)
+    rig = Rig(tmp_path / "none.toml", camera, Microphones([(0, 0, 0)], [3], playback_channel=5))
+    windows = [live_window(index, jpeg=False) for index in range(4)]
+    for index, window in enumerate(windows):
+        window.sound = Sound(window.sound.samples[:, :1], 16000, window.sound.samples[:, 1])
+        depth = np.full((32, 32), 1000 + index, np.uint16) if kind == "depth" else None
+        window.frames = [Frame(window.end_t - 0.05, (64, 64), window.frames[0].pictures[:1], cameras=1, depth=depth)]
+    recording = record(tmp_path / "out", rig, windows)
+    assert recording.rig.camera == camera and recording.picture_size == (64, 64)
+    for live, replayed in zip(windows, recording, strict=True):
+        assert np.array_equal(live.sound.samples, replayed.sound.samples)
+        assert np.array_equal(live.sound.playback, replayed.sound.playback)
+        assert np.array_equal(live.frames[0].depth_mm(), replayed.frames[0].depth_mm())
+        assert np.allclose(live.frames[0].grey(), replayed.frames[0].grey(), atol=1)
+        assert not (replayed.camera_lost or replayed.microphones_lost or recording.warnings)
+
+
 def test_a_sense_that_never_delivers_is_left_out(tmp_path, rig):
     recording = record(tmp_path / "out", rig, [Window(w.end_t, w.sound) for w in map(live_window, range(3))])
     assert recording.rig.camera is None and len(list(recording)) == 3

@@ -1,9 +1,10 @@
-"""A frame decodes to the same pictures, whatever form it came in and however much of it is asked for."""
+"""A frame decodes to the same pictures, whatever form it came in."""
 
 import cv2
 import numpy as np
 import pytest
 
+from edge_avloc.windows.decoding import LazyPicture
 from edge_avloc.windows.window import Frame
 
 SIZE = (328, 250)  # not a whole number of JPEG blocks
@@ -16,6 +17,7 @@ def jpeg(picture, *options):
 
 FORMS = {
     "pixels": (PICTURE,),
+    "lazy pixels": (LazyPicture(PICTURE.shape, lambda colour: PICTURE),),
     "JPEG": (jpeg(PICTURE),),
     "two JPEGs": tuple(map(jpeg, np.hsplit(PICTURE, 2))),
     "restart markers": (jpeg(PICTURE, cv2.IMWRITE_JPEG_RST_INTERVAL, 5),),
@@ -29,17 +31,12 @@ FORMS = {
 
 @pytest.mark.parametrize("shrink", [1, 2, 4])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_both_pictures_whole_or_in_part(form, shrink):
+def test_every_form_gives_both_pictures(form, shrink):
     frame = Frame(0.0, SIZE, FORMS[form])
-    for colour, whole, top, half in zip(
-        frame.colour(shrink), frame.grey(shrink), frame.grey(shrink, 0.4), np.hsplit(PICTURE, 2)
-    ):
+    for colour, grey, half in zip(frame.colour(shrink), frame.grey(shrink), np.hsplit(PICTURE, 2)):
         expected = cv2.resize(half[:248], None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
         assert cv2.absdiff(colour[: len(expected)], expected).mean() < 4
-        assert len(top) >= 0.4 * len(whole) and (
-            len(top) < 0.5 * len(whole) or form in ("progressive", "no end marker")
-        )
-        np.testing.assert_array_equal(top, whole[: len(top)])
+        assert cv2.absdiff(grey[: len(expected)], cv2.cvtColor(expected, cv2.COLOR_BGR2GRAY)).mean() < 2
 
 
 @pytest.mark.parametrize("form", ["JPEG", "restart markers", "progressive", "stray bytes in the header"])
@@ -47,7 +44,7 @@ def test_every_form_gives_both_pictures_whole_or_in_part(form, shrink):
 def test_half_a_jpeg_is_refused(form, ending):
     whole = FORMS[form][0]
     frame = Frame(0.0, SIZE, (np.append(whole[: len(whole) // 2], np.array(ending, np.uint8)),))
-    assert frame.colour() is None and frame.grey(2) is None and frame.grey(1, 0.8) is None
+    assert frame.colour() is None and frame.grey(2) is None
 
 
 def test_depth_is_decoded_only_from_a_whole_png_of_16_bits():
@@ -64,5 +61,5 @@ def test_a_damaged_jpeg_is_refused_or_keeps_its_shape():
     for _ in range(200):
         damaged = jpeg(PICTURE)
         damaged[rng.integers(700, size=2)] = rng.integers(256, size=2)
-        pictures = Frame(0.0, SIZE, (damaged,)).grey(1, rng.random() + 0.01)
+        pictures = Frame(0.0, SIZE, (damaged,)).grey()
         assert pictures is None or pictures[1].shape[1] == SIZE[0]
