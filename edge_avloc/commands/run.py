@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from edge_avloc.capture.live import LiveSource
-from edge_avloc.rig.settings import load_rig
+from edge_avloc.rig.settings import Rig, load_rig
 from edge_avloc.service.control import ControlSocket
 from edge_avloc.service.publisher import Publisher
 from edge_avloc.service.reports import HealthLog, Systemd
@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 
 def main(rig_path: Path | None) -> None:
-    rig = load_rig(rig_path)
+    serve(load_rig(rig_path))
+
+
+def serve(rig: Rig) -> None:
     with ExitStack() as stack:
         publisher = stack.enter_context(closing(Publisher(rig.network.publish)))
         control = stack.enter_context(closing(ControlSocket(rig.network.control)))
