@@ -1,4 +1,4 @@
-"""Finds a chessboard's corners in both cameras' pictures."""
+"""Finds a chessboard's corners in each camera's picture."""
 
 import re
 from dataclasses import dataclass
@@ -43,13 +43,18 @@ class Board:
         return (np.array(grid) * self.square_m).astype(np.float32)
 
     def view(self, name: str, pictures: list[np.ndarray]) -> BoardView | None:
-        """None unless both grey pictures show the whole board."""
-        if (first := self._find(pictures[0])) is None or (second := self._find(pictures[1])) is None:
-            return None
-        # The detector may start from any corner. Both cameras see the board the same way up.
-        turns = [np.rot90(second, turn) for turn in range(0, 4, 1 if self.rows == self.columns else 2)]
-        second = max(turns, key=lambda grid: np.sum((first - first.mean((0, 1))) * grid))
-        return BoardView(name, np.stack([first, second]).reshape(2, -1, 2))
+        """None unless each camera's grey picture shows the whole board."""
+        grids: list[np.ndarray] = []
+        for picture in pictures:
+            if (grid := self._find(picture)) is None:
+                return None
+            grids.append(self._turned_like(grid, grids[0]) if grids else grid)
+        return BoardView(name, np.stack(grids).reshape(len(grids), -1, 2))
+
+    def _turned_like(self, grid: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """The detector may start from any corner, but both cameras see the board the same way up."""
+        turns = [np.rot90(grid, turn) for turn in range(0, 4, 1 if self.rows == self.columns else 2)]
+        return max(turns, key=lambda turned: np.sum((other - other.mean((0, 1))) * turned))
 
     def _find(self, grey: np.ndarray) -> np.ndarray | None:
         scale = min(1.0, SEARCH_WIDTH_PX / grey.shape[1])

@@ -13,9 +13,9 @@ import soundfile
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import Calibration, Lens, load_calibration
 from edge_avloc.rig.settings import Camera, Rig
+from edge_avloc.setup.camera_fit import fit_cameras
 from edge_avloc.setup.chessboard import Board, BoardView
 from edge_avloc.setup.coverage import Coverage
-from edge_avloc.setup.stereo_fit import fit_cameras
 from tests.support import assert_refused, edge_avloc, need
 
 SIZE, BOARD = (640, 480), Board(9, 6, 0.025)
@@ -51,14 +51,14 @@ def photograph(view, board=BOARD):
     )
 
 
-def calibrate(folder, out, board="9x6", square_mm=25):
+def calibrate(folder, out, *more, board="9x6", square_mm=25):
     return edge_avloc(
-        "calibrate", "camera", "--images", folder, "--board", board, "--square-mm", square_mm, "--out", out
+        "calibrate", "camera", "--images", folder, "--board", board, "--square-mm", square_mm, "--out", out, *more
     )
 
 
-def written(path):
-    return load_calibration(Rig(path, Camera(calibration=path.name)))
+def written(path, kind="stereo"):
+    return load_calibration(Rig(path, Camera(calibration=path.name, kind=kind)))
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +74,22 @@ def test_real_photographs(shared, tmp_path, name, baseline_m):
     result = calibrate(shared / "data/chessboards" / name, tmp_path / "stereo.yml")
     assert float(re.search(r"([\d.]+) px RMS", result.stdout)[1]) < 0.6
     assert written(tmp_path / "stereo.yml").baseline_m == pytest.approx(baseline_m, abs=0.002)
+
+
+def test_one_real_camera_agrees_with_its_owners_calibration(shared, tmp_path):
+    folder = shared / "data/chessboards/stereodepth"
+    assert "Baseline" not in calibrate(folder, tmp_path / "camera.yml", "--single").stdout
+    found, theirs = written(tmp_path / "camera.yml", "single"), written(folder / "stereo_cam.yml", "single")
+    assert found.size == SIZE and np.allclose(found.first.matrix, theirs.first.matrix, rtol=0.05)  # from 8 views
+
+
+def test_one_cameras_pictures_need_the_flag_or_a_rig_that_says_so(pictures, tmp_path):
+    for path in pictures.iterdir():
+        cv2.imwrite(str(tmp_path / path.name), cv2.imread(str(path))[:, :640])
+    assert_refused(calibrate(tmp_path, tmp_path / "camera.yml"), "--single")
+    (tmp_path / "rig.toml").write_text('[camera]\nkind = "single"\nfov_deg = 60')
+    assert "fov_deg" in calibrate(tmp_path, tmp_path / "camera.yml", "--rig", tmp_path / "rig.toml").stdout
+    assert np.allclose(written(tmp_path / "camera.yml", "single").first.matrix, cameras().first.matrix, atol=5)
 
 
 def test_side_by_side_pictures_among_bad_ones(pictures, tmp_path):
@@ -105,10 +121,12 @@ def test_mistakes_are_named_and_nothing_is_written(pictures, tmp_path):
 @pytest.mark.parametrize(
     "rig", [cameras(420, (-0.35, 0.12, 0, 0, 0)), cameras(900), cameras(260, (-0.01, 0.005, 0, 0), fisheye=True)]
 )
-def test_wide_narrow_and_fisheye_lenses(rig):
+@pytest.mark.parametrize("stereo", [True, False])
+def test_wide_narrow_and_fisheye_lenses(rig, stereo):
+    rig = rig if stereo else Calibration.single(rig.first, SIZE)
     found = fit_cameras(BOARD, poses(rig, 12), SIZE).calibration
     assert found.first.fisheye == rig.first.fisheye
-    assert found.baseline_m == pytest.approx(0.06, abs=3e-4)
+    assert found.baseline_m == pytest.approx(rig.baseline_m, abs=3e-4)
     assert np.allclose(found.first.matrix, rig.first.matrix, atol=5)
 
 
@@ -150,35 +168,44 @@ def test_live_views_are_still_new_and_spread():
     assert not flat.complete and "Tilt" in flat.advice
 
 
-def test_advice_is_from_the_side_of_whoever_holds_the_board():
+@pytest.mark.parametrize("rotation_deg", [0, 90, 180])
+def test_advice_is_from_the_side_of_whoever_holds_the_board(rotation_deg):
+    to_upright = cv2.Rodrigues(np.radians([0, 0, rotation_deg]))[0]
+
     def wishes_left_after(centre_m, turn):
         corners_m = (BOARD.corners_m - BOARD.corners_m.mean(0)) @ cv2.Rodrigues(np.array(turn))[0].T + centre_m
-        coverage, view = Coverage(BOARD), BoardView("", cameras().project(corners_m).astype(np.float32))
+        coverage, view = (
+            Coverage(BOARD, rotation_deg),
+            BoardView("", cameras().project(corners_m @ to_upright).astype(np.float32)),
+        )
         coverage.offer(view, SIZE)
         coverage.offer(view, SIZE)
         return " ".join(coverage.wanted)
 
     # The pictures' right is the holder's left. A turn about the downward axis brings that edge nearer.
-    left = wishes_left_after((0.3, -0.2, 0.7), (0, 0.5, 0))
+    left = wishes_left_after((0.25, -0.25, 0.7), (0, 0.5, 0))
     assert "up and to your left" not in left and "up and to your right" in left
     assert "left edge" not in left and "right edge" in left
 
 
-def live_options(folder, device):
+def live_options(folder, device, kind="stereo"):
     """For a rig whose calibration does not exist yet."""
     network = f'publish = "ipc://{folder}/publish"\ncontrol = "ipc://{folder}/control"'
-    (folder / "rig.toml").write_text(f'[camera]\ndevice = "{device}"\ncalibration = "new.yml"\n[network]\n{network}')
+    camera = f'kind = "{kind}"\ndevice = "{device}"\ncalibration = "new.yml"'
+    (folder / "rig.toml").write_text(f"[camera]\n{camera}\n[network]\n{network}")
     return ["--rig", folder / "rig.toml", "--board", "9x6", "--square-mm", "25", "--out", folder / "new.yml"]
 
 
-def test_live_on_the_virtual_head(shared, tmp_path):
+@pytest.mark.parametrize("kind", ["stereo", "single"])
+def test_live_on_the_virtual_head(shared, tmp_path, kind):
+    rig = cameras() if kind == "stereo" else Calibration.single(cameras().first, SIZE)
     need(shutil.which("pulseaudio") and shutil.which("gcc"), "pulseaudio and gcc")
     coverage = Coverage(BOARD)
-    for view in np.repeat(poses(cameras(), 60), 2):
+    for view in np.repeat(poses(rig, 60), 2):
         if not coverage.complete:
             coverage.offer(view, SIZE)
     mjpg = cv2.VideoWriter.fourcc(*"MJPG")
-    video = cv2.VideoWriter(str(tmp_path / "video.avi"), cv2.CAP_OPENCV_MJPEG, mjpg, 25, (1280, 480))
+    video = cv2.VideoWriter(str(tmp_path / "video.avi"), cv2.CAP_OPENCV_MJPEG, mjpg, 25, (640 * len(rig.lenses), 480))
     for view in coverage.views:
         picture = cv2.cvtColor(photograph(view), cv2.COLOR_GRAY2BGR)
         for _ in range(11):
@@ -186,11 +213,13 @@ def test_live_on_the_virtual_head(shared, tmp_path):
     video.release()
     soundfile.write(tmp_path / "audio.wav", np.zeros((16000 * 15, 2)), 16000)
     head = [sys.executable, shared / "rig/virtual_head.py", tmp_path, "--"]
-    command = [sys.executable, "-m", "edge_avloc", "calibrate", "camera", *live_options(tmp_path, "/dev/video90")]
+    command = [sys.executable, "-m", "edge_avloc", "calibrate", "camera", *live_options(tmp_path, "/dev/video90", kind)]
     result = subprocess.run([*head, *command], capture_output=True, text=True, timeout=180)
     assert result.returncode == 0, result.stderr
     assert "Move the board" in result.stdout
-    assert written(tmp_path / "new.yml").baseline_m == pytest.approx(0.06, abs=0.001)
+    found = written(tmp_path / "new.yml", kind)
+    assert found.baseline_m == pytest.approx(rig.baseline_m, abs=0.001)
+    assert found.first.matrix[0, 0] == pytest.approx(450, rel=0.01)
 
 
 def test_live_without_the_camera(tmp_path):

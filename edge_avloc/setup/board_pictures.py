@@ -1,4 +1,4 @@
-"""Stereo pictures saved in a folder: `left*` and `right*` pairs, or side by side."""
+"""Pictures saved in a folder: one camera's, `left*` and `right*` pairs, or both cameras side by side."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +14,15 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".
 MIN_PICTURE_PX = 64
 
 
-class PicturePairs:
-    """Yields a name and two grey pictures for each pair, and lists in `skipped` the files that give none."""
+class BoardPictures:
+    """Yields a name and a grey picture for each of `lenses`, and lists in `skipped` the files that give none."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, lenses: int) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give the folder that holds the chessboard pictures.")
         self.size: Size | None = None
         self.skipped: list[str] = []
+        self._lenses = lenses
         found = sorted([*folder.glob("*"), *folder.glob("[lLrR]*/*")])
         paths = {
             str(path.relative_to(folder)): path
@@ -32,16 +33,21 @@ class PicturePairs:
             {name.lower().replace(side, ""): name for name in paths if name.lower().startswith(side)}
             for side in ("left", "right")
         )
-        if left or right:
+        if lenses == 1 and left and right:
+            self.skipped.append("the pictures named right*: they are another camera's")
+            self._files = {name: [paths[name]] for name in left.values()}
+        elif lenses == 2 and (left or right):
             groups = [(left[key], right[key]) for key in left if key in right]
             self.skipped += [f"{(left | right)[key]}: has no partner" for key in sorted(left.keys() ^ right.keys())]
             self._files = {names[0]: [paths[name] for name in names] for names in groups}
         else:
             self._files = {name: [path] for name, path in paths.items() if path.parent == folder}
+        if not self._files and lenses == 1:
+            raise InputError(f"{folder} holds no pictures. Save them as PNG or JPEG files.")
         if not self._files:
             raise InputError(
                 f"{folder} holds no stereo pictures. Name pairs like left01.png and right01.png, "
-                "or save both cameras side by side in one picture."
+                "or save both cameras side by side in one picture. For one camera, add --single."
             )
 
     def __len__(self) -> int:
@@ -53,7 +59,7 @@ class PicturePairs:
             if len(pictures) < len(paths):
                 self.skipped.append(f"{name}: cannot be read as a picture")
                 continue
-            if len(pictures) == 1:
+            if len(pictures) < self._lenses:
                 half = pictures[0].shape[1] // 2
                 pictures = [pictures[0][:, :half], pictures[0][:, half : 2 * half]]
             for picture in pictures:

@@ -1,6 +1,7 @@
-"""Fits two cameras to views of a chessboard, drops the views that disagree, and refuses a bad result."""
+"""Fits one camera or two to views of a chessboard, drops the views that disagree, and refuses a bad result."""
 
 import contextlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -44,11 +45,11 @@ class CameraFit:
         return float(np.degrees(np.arccos(min(1, np.abs(self.normals @ self.normals.T).min()))))
 
 
-def fit_cameras(board: Board, views: list[BoardView], size: Size) -> CameraFit:
+def fit_cameras(board: Board, views: list[BoardView], size: Size, rotation_deg: int = 0) -> CameraFit:
     if len(views) < MIN_VIEWS:
         raise InputError(
-            f"Both cameras see the {board} board in only {len(views)} views, and {MIN_VIEWS} are needed. "
-            "Check --board, and take 15 or more with the whole board in both pictures."
+            f"The {board} board is whole in only {len(views)} views, and {MIN_VIEWS} are needed. "
+            "Check --board, and take 15 or more in which each lens sees all of it."
         )
     views = [views[index] for index in np.linspace(0, len(views) - 1, min(len(views), MAX_VIEWS)).astype(int)]
     try:
@@ -61,29 +62,29 @@ def fit_cameras(board: Board, views: list[BoardView], size: Size) -> CameraFit:
             fit = _best_model(board, kept, size)
     except cv2.error:
         raise InputError(f"No camera fits these views of the board. {RETAKE}.") from None
-    _judge(fit, size)
+    _judge(fit, size, rotation_deg)
     return replace(fit, dropped=tuple(view for view in views if view not in fit.views))
 
 
-def _judge(fit: CameraFit, size: Size) -> None:
+def _judge(fit: CameraFit, size: Size, rotation_deg: int) -> None:
     limit_px = max(1.0, size[0] / 1280)
     if not fit.rms_px <= limit_px:
         raise InputError(
-            f"The calibration errs by {fit.rms_px:.1f} px RMS, over the limit of {limit_px:.1f}. Check --board, and "
-            f"that both pictures of a pair are of one moment. {RETAKE}."
+            f"The calibration errs by {fit.rms_px:.1f} px RMS, over the limit of {limit_px:.1f}. Check --board"
+            f"{', and that both pictures of a pair are of one moment' if fit.calibration.second else ''}. {RETAKE}."
         )
     if fit.tilt_deg < MIN_TILT_DEG:
         raise InputError(
             f"The board's tilt varies by only {fit.tilt_deg:.0f} degrees, which leaves the focal length unknown. "
             "Add views with the board tilted some 30 degrees each way."
         )
-    if not METRES[0] <= fit.calibration.baseline_m <= METRES[1]:
+    if fit.calibration.second and not METRES[0] <= fit.calibration.baseline_m <= METRES[1]:
         raise InputError(
             f"The cameras come out {fit.calibration.baseline_m * 1000:.1f} mm apart, which is implausible. "
             "Check --square-mm, and that the pictures come from two cameras."
         )
     try:
-        check_geometry(fit.calibration)
+        check_geometry(fit.calibration, rotation_deg)
     except ValueError as error:
         raise InputError(f"The calibration {error}.") from None
 
@@ -96,9 +97,7 @@ def _best_model(board: Board, views: list[BoardView], size: Size) -> CameraFit:
     fits = [fit for fit in fits if np.isfinite(fit.rms_px)] or fits[:1]
     best_px = min(fit.rms_px for fit in fits)
     good = [fit for fit in fits if not fit.rms_px > AS_GOOD * best_px]
-    return next(
-        (f for f in good if _covers(f.calibration.first, size) and _covers(f.calibration.second, size)), good[0]
-    )
+    return next((fit for fit in good if all(_covers(lens, size) for lens in fit.calibration.lenses)), good[0])
 
 
 def _covers(lens: Lens, size: Size) -> bool:
@@ -116,23 +115,26 @@ def guessed_matrix(size: Size, focal_widths: float) -> np.ndarray:
 
 
 def _pinhole(board: Board, views: list[BoardView], size: Size, flags: int) -> CameraFit:
-    flags |= (
-        cv2.CALIB_USE_INTRINSIC_GUESS
-    )  # OpenCV's own first guess ignores distortion, and goes astray on wide lenses
+    flags |= cv2.CALIB_USE_INTRINSIC_GUESS  # OpenCV's own guess ignores distortion, and goes astray on wide lenses
     points = [board.corners_m] * len(views)
-    seen = [[view.corners_px[camera] for view in views] for camera in (0, 1)]
+    seen = list(zip(*(view.corners_px for view in views)))  # by camera
 
-    def alone(corners: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def alone(corners: Sequence[np.ndarray]) -> tuple:
+        """The camera matrix, the distortion, and the board's turn and shift in each view."""
         guesses = ((guessed_matrix(size, widths), np.array([*radial, 0, 0, 0])) for widths, radial in FIRST_GUESSES)
         tries = (cv2.calibrateCamera(points, corners, size, *guess, flags=flags) for guess in guesses)
-        return min(tries, key=lambda found: found[0])[1:3]
+        return min(tries, key=lambda found: found[0])[1:]
+
+    if len(seen) == 1:
+        matrix, terms, turns, shifts = alone(seen[0])
+        return _measured(Calibration.single(Lens(matrix, terms.ravel()), size), board, views, zip(turns, shifts))
 
     _, k1, d1, k2, d2, rotation, translation, _, _, turns, shifts, _ = cv2.stereoCalibrateExtended(
-        points, seen[0], seen[1], *alone(seen[0]), *alone(seen[1]), size, np.eye(3), np.zeros(3),
+        points, seen[0], seen[1], *alone(seen[0])[:2], *alone(seen[1])[:2], size, np.eye(3), np.zeros(3),
         flags=flags, criteria=FIT_UNTIL,
     )  # fmt: skip
     calibration = Calibration(Lens(k1, d1.ravel()), Lens(k2, d2.ravel()), rotation, translation.ravel(), size)
-    return _measured(calibration, board, views, list(zip(turns, shifts)))
+    return _measured(calibration, board, views, zip(turns, shifts))
 
 
 def _fisheye(board: Board, views: list[BoardView], size: Size) -> CameraFit:
@@ -140,17 +142,23 @@ def _fisheye(board: Board, views: list[BoardView], size: Size) -> CameraFit:
     flags = fisheye.CALIB_USE_INTRINSIC_GUESS | fisheye.CALIB_RECOMPUTE_EXTRINSIC | fisheye.CALIB_FIX_SKEW
     flags |= fisheye.CALIB_FIX_K3 | fisheye.CALIB_FIX_K4
     points = [board.corners_m[None].astype(float)] * len(views)
-    first, second = ([view.corners_px[camera, None].astype(float) for view in views] for camera in (0, 1))
+    seen = list(zip(*(view.corners_px[:, None].astype(float) for view in views)))
+    if len(seen) == 1:
+        _, matrix, terms, turns, shifts = fisheye.calibrate(
+            points, seen[0], size, guessed_matrix(size, 0.5), np.zeros(4), flags=flags, criteria=FIT_UNTIL
+        )
+        lens = Lens(matrix, terms.ravel(), fisheye=True)
+        return _measured(Calibration.single(lens, size), board, views, zip(turns, shifts))
     _, k1, d1, k2, d2, rotation, translation, turns, shifts = fisheye.stereoCalibrate(
-        points, first, second, guessed_matrix(size, 0.5), np.zeros(4), guessed_matrix(size, 0.5), np.zeros(4), size,
+        points, seen[0], seen[1], guessed_matrix(size, 0.5), np.zeros(4), guessed_matrix(size, 0.5), np.zeros(4), size,
         flags=flags, criteria=FIT_UNTIL,
     )  # fmt: skip
     lenses = Lens(k1, d1.ravel(), fisheye=True), Lens(k2, d2.ravel(), fisheye=True)
-    return _measured(Calibration(*lenses, rotation, translation.ravel(), size), board, views, list(zip(turns, shifts)))
+    return _measured(Calibration(*lenses, rotation, translation.ravel(), size), board, views, zip(turns, shifts))
 
 
 def _measured(
-    cameras: Calibration, board: Board, views: list[BoardView], poses: list[tuple[np.ndarray, np.ndarray]]
+    cameras: Calibration, board: Board, views: list[BoardView], poses: Iterable[tuple[np.ndarray, np.ndarray]]
 ) -> CameraFit:
     errors_px, normals = [], []
     for view, (turn, shift) in zip(views, poses):
