@@ -49,7 +49,7 @@ packages_folder=$($prefix/venv/bin/python -c 'import sysconfig; print(sysconfig.
 echo "import os; os.environ.setdefault('EDGE_AVLOC_MODELS', '$prefix/models')" >"$packages_folder/edge_avloc_models.pth"
 
 echo "The compiled kernels (a few minutes on a small board)"
-rm -rf $cache/numba  # numba does not notice every change in the code
+rm -rf $cache/numba  # the last version's
 (cd / && runuser -u edge-avloc -- env NUMBA_CACHE_DIR=$cache/numba $prefix/venv/bin/edge-avloc demo --fast >/dev/null)
 
 echo "The unit"

@@ -7,7 +7,8 @@ from edge_avloc.capture.camera_v4l2 import list_cameras
 from edge_avloc.capture.device import DeviceError
 from edge_avloc.capture.sound_cards import SoundInput, list_inputs, port_audio
 from edge_avloc.errors import InputError
-from edge_avloc.rig.presets import fill_preset, list_presets
+from edge_avloc.rig.presets import fill_preset, list_presets, microphone_count
+from edge_avloc.rig.settings import Rig, load_rig
 
 
 def main(preset: str | None, out: Path) -> None:
@@ -23,18 +24,29 @@ def main(preset: str | None, out: Path) -> None:
         _print_list("Sound inputs", [_describe(device) for device in inputs] or [no_inputs])
         print("Write a rig with `edge-avloc init PRESET`.")
         return
-    cards = [device.lasting_name for device in inputs if device.is_card and device.channel_count > 1]
+    needed = microphone_count(preset)
+    cards = [device.lasting_name for device in inputs if device.is_card and device.channel_count >= needed]
     # A sound server lets others record too, so naming the card behind it would be a step back.
     has_server = any(device.name in ("pulse", "pipewire") for device in inputs)
     _write(out, fill_preset(preset, cameras, [] if has_server else cards))
-    paths = out, out.with_name("stereo.yml"), out.with_name("fitted.toml")
-    rig, calibration, fitted = (shlex.quote(str(path)) for path in paths)
-    print(
-        f"Wrote {out}. Follow the steps at its top, and check its devices and positions_m. Then:\n"
-        f"  edge-avloc calibrate camera --rig {rig} --board 9x6 --square-mm 25 --out {calibration}\n"
-        f"  edge-avloc calibrate microphones --rig {rig} --out {fitted}\n"
-        f"  edge-avloc doctor --rig {fitted}"
-    )
+    print(f"Wrote {out}. Follow any steps at its top, and check the values in it. Then:")
+    print(*(f"  {command}" for command in next_steps(load_rig(out))), sep="\n")
+
+
+def next_steps(rig: Rig) -> list[str]:
+    """The commands that take a new rig to a checked head."""
+    assert rig.camera and rig.microphones
+    path, fitted = shlex.quote(str(rig.path)), shlex.quote(str(rig.path.with_name("fitted.toml")))
+    if rig.camera.kind == "depth":  # its devices are another program's
+        return [f"edge-avloc doctor --rig {path} --files-only", f"edge-avloc ros --ros-args -p rig:={path}"]
+    steps = [
+        f"edge-avloc calibrate camera --rig {path} --board 9x6 --square-mm 25 --out {shlex.quote(str(calibration))}"
+        for calibration in rig.calibration_paths
+    ]
+    if len(rig.microphones.channels) > 1:
+        steps.append(f"edge-avloc calibrate microphones --rig {path} --out {fitted}")
+        path = fitted
+    return [*steps, f"edge-avloc doctor --rig {path}", f"edge-avloc run --rig {path}"]
 
 
 def _write(out: Path, text: str) -> None:

@@ -18,6 +18,10 @@ def list_presets() -> dict[str, str]:
     return {path.stem: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ") for path in paths}
 
 
+def microphone_count(name: str) -> int:
+    return len(tomlkit.parse(fill_preset(name, [], [])).unwrap()["microphones"]["positions_m"])
+
+
 def fill_preset(name: str, cameras: list[str], microphones: list[str]) -> str:
     """The preset's text. It takes a device that it leaves open only if there is one candidate, and else lists them."""
     presets = list_presets()
