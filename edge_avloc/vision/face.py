@@ -25,7 +25,7 @@ _steps = np.arange(-REACH_PX // 2, REACH_PX // 2 + 1) ** 2.0
 SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers the nearer of two equal matches
 
 DETECTOR_GAIN = 0.3  # the detector's centre jitters, and the points' drifts slowly
-SIZE_GAIN = 0.2  # likewise its size
+SIZE_NOISE, SIZE_DRIFT, GROWTH_ERROR = 0.03, 0.008, 0.5  # the same for its size: a check's, a look's, and a growth's
 MISSED = -2.5  # the log odds that a check which finds nothing is worth
 CHECK_S = (0.3, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
 ALIKE = 0.8  # the correlation below which a face has turned or been covered since its last check
@@ -39,7 +39,7 @@ class Face:
         self.confirmations, self.confirmed_t = 0, -math.inf  # by the detector
         self._stirring, self._relief = Stirring(), Relief()
         self._centres = self._offsets_m = np.empty((0, 3))
-        self._evidence = 0.0
+        self._evidence, self._size_variance = 0.0, 1.0
         self._lips: float | None = None
         self._facing: bool | None = None
         self._appearance: np.ndarray | None = None
@@ -66,8 +66,8 @@ class Face:
 
     def overdue_s(self, t: float) -> float:
         """How long ago the detector should have checked it again."""
-        since_s = t - self._checked_t
-        if since_s > CHECK_S[0] and (self.confirmed_t < self._checked_t or self._has_changed()):
+        since_s, is_size_stale = t - self._checked_t, not self.source.measures and self._size_variance > SIZE_NOISE**2
+        if since_s > CHECK_S[0] and (self.confirmed_t < self._checked_t or is_size_stale or self._has_changed()):
             return since_s - CHECK_S[0]
         return since_s - min(CHECK_S[0] * self.confirmations / 2, CHECK_S[1])
 
@@ -78,8 +78,9 @@ class Face:
             self.confirmations, self.confirmed_t, self._facing = self.confirmations + 1, view.t, found.facing
             position = self.position + max(DETECTOR_GAIN, 1 / self.confirmations) * (found.position - self.position)
             if not self.source.measures:
-                growth = (found.height_m / FACE_HEIGHT_M) ** max(SIZE_GAIN, 1 / self.confirmations)
-                position = view.optics.at_depth(position, position[0] / growth)
+                gain = self._size_variance / (self._size_variance + SIZE_NOISE**2)
+                self._size_variance *= 1 - gain
+                position = view.optics.at_depth(position, position[0] * (FACE_HEIGHT_M / found.height_m) ** gain)
             self._centres = self._centres + (position - self.position)
             self._recentre(view, position)
             self._appearance = appearance.describe(view, position) if self.confirmations % 2 else None
@@ -118,6 +119,7 @@ class Face:
         self._offsets_m[:, 1:] = (MIDDLE - followed.points_px[known]) * PIXEL_M
         if source.measures and self._facing:
             self._relief.add(self._offsets_m, observed[:-1, 2], source.nearness_noise * depth_m**2)
+        self._size_variance += SIZE_DRIFT**2 + (GROWTH_ERROR * math.log(centres[-1, 0] / self.position[0])) ** 2
         self._recentre(view, centres[-1])
         return True
 

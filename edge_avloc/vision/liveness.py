@@ -10,8 +10,10 @@ from edge_avloc.vision.ranging import RangeSource
 from edge_avloc.vision.view import PIXEL_M, View
 
 SLACK_PX = 0.15  # edges flicker by this much in a still picture, from noise and compression
-NOISE_MARGIN = 13.0  # times the lower quartile of the changes, which makes four standard deviations of noise
+NOISE_MARGIN = 4.5  # standard deviations, for a change in one place
+SHIFT_MARGIN = 14.0  # likewise for a shift, and three times as many since neighbouring pixels share their noise
 LEAST_LEVELS = 3.0
+FEATURES = np.s_[4:-4, 6:-6]
 CLEAR_MOVE_M = 0.04  # well beyond the scatter of the detector's corrections
 MAX_GAIN = 1.2  # beyond this change of exposure, two patches no longer compare
 GLARE_LEVEL = 245
@@ -53,11 +55,19 @@ class Stirring:
         if not 1 / MAX_GAIN < gain < MAX_GAIN:
             return None
         change = gain * now - then
-        change = np.abs(change - cv2.blur(change, (11, 11)))  # a shadow that falls on it is smooth
-        edges = cv2.morphologyEx(then, cv2.MORPH_GRADIENT, np.ones((3, 3))) / 2  # grey levels a pixel
-        excess = (change - (SLACK_PX + tremor_px) * edges) * (np.maximum(then, now) < GLARE_LEVEL)
-        quartile = np.partition(change, change.size // 4, axis=None)[change.size // 4]
-        return bool(excess[4:-4, 6:-6].max() > max(NOISE_MARGIN * quartile, LEAST_LEVELS))
+        change = (change - cv2.blur(change, (11, 11)))[FEATURES]  # a shadow that falls on it is smooth
+        slopes = np.array([cv2.Sobel(then, cv2.CV_32F, *axis, scale=1 / 8)[FEATURES] for axis in ((1, 0), (0, 1))])
+        usable = np.maximum(then, now)[FEATURES] < GLARE_LEVEL
+        change, slopes = (change * usable).ravel(), (slopes * usable).reshape(2, -1)
+        # The shift that best explains the change, as Lucas and Kanade find it; and then whatever that leaves.
+        stiffness = slopes @ slopes.T + np.eye(2)
+        shift_px = np.linalg.solve(stiffness, slopes @ change)
+        rest = np.abs(change - shift_px @ slopes)
+        noise = 1.5 * np.partition(rest, len(rest) // 2)[len(rest) // 2]  # a standard deviation, from the median
+        is_certain = shift_px @ stiffness @ shift_px > (SHIFT_MARGIN * noise) ** 2
+        has_shifted = is_certain and math.hypot(*shift_px) > SLACK_PX + tremor_px
+        beyond_edges = rest - (SLACK_PX + tremor_px) * np.hypot(*slopes)
+        return bool(has_shifted or beyond_edges.max() > max(NOISE_MARGIN * noise, LEAST_LEVELS))
 
 
 def _smooth_patch(view: View, position: np.ndarray) -> np.ndarray:

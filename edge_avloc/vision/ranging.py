@@ -150,16 +150,20 @@ class FaceSize:
         return guess
 
     def depths_m(self, view: View, face: Followed) -> np.ndarray:
-        """Only growth in height counts, since a face narrows as it turns."""
-        rows, drops = face.points_px[:, 1] - face.points_px[:, 1].mean(), face.shifts_px[:, 1]
-        apart = rows[:, None] - rows
-        far_apart = apart > 6
-        growths = (drops[:, None] - drops)[far_apart] / apart[far_apart]
-        growth = float(np.median(growths)) if len(growths) >= MIN_POINTS else 0.0
-        return np.full(len(rows), face.position[0] / (1 + min(max(growth, -self.MAX_GROWTH), self.MAX_GROWTH)))
+        """A face narrows as it turns, and lengthens as it talks. Only growth in both directions is a change of range."""
+        wider, taller = (_growth(face.points_px[:, axis], face.shifts_px[:, axis]) for axis in (0, 1))
+        growth = math.copysign(min(abs(wider), abs(taller), self.MAX_GROWTH), wider) if wider * taller > 0 else 0.0
+        return np.full(len(face.points_px), face.position[0] / (1 + growth))
 
     def doubt(self, depth_m: float) -> float:
         return self.DOUBT
+
+
+def _growth(places_px: np.ndarray, shifts_px: np.ndarray) -> float:
+    """The median over all pairs of points that are well apart."""
+    apart_px = places_px[:, None] - places_px
+    growths = np.sort((shifts_px[:, None] - shifts_px)[apart_px > 6] / apart_px[apart_px > 6])
+    return float(growths[len(growths) // 2]) if len(growths) >= MIN_POINTS else 0.0
 
 
 def range_sources(kind: str, optics: Optics) -> list[RangeSource]:
