@@ -45,7 +45,8 @@ class VirtualHead:
         rig = tomlkit.loads((self.scene / "rig.toml").read_text())
         rig["camera"]["device"] = self.env["VIRTUAL_HEAD_CAMERA"]
         rig["network"] = free_endpoints()
-        shutil.copy(self.scene / rig["camera"]["calibration"], folder)
+        if calibration := rig["camera"].get("calibration"):
+            shutil.copy(self.scene / calibration, folder)
         (folder / "rig.toml").write_text(tomlkit.dumps(rig))
         return folder / "rig.toml"
 

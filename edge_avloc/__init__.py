@@ -4,12 +4,25 @@ from typing import TYPE_CHECKING, Any
 
 from edge_avloc.client import Client
 from edge_avloc.errors import InputError
+from edge_avloc.events import Arrival, Departure, Event, SpeechStart, Utterance
 from edge_avloc.messages import Person, Snapshot
 
 if TYPE_CHECKING:
     from edge_avloc.localizer import Localizer, replay
 
-__all__ = ["Client", "InputError", "Localizer", "Person", "Snapshot", "replay"]
+__all__ = [
+    "Arrival",
+    "Client",
+    "Departure",
+    "Event",
+    "InputError",
+    "Localizer",
+    "Person",
+    "Snapshot",
+    "SpeechStart",
+    "Utterance",
+    "replay",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ import math
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edge_avloc.capture.recording import Recording
+from edge_avloc.events import Event
 from edge_avloc.messages import WINDOW_S, Control, Snapshot
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.reporter import Reporter
 from edge_avloc.rig.calibration import Size, load_calibration
 from edge_avloc.rig.settings import Rig, load_rig, rig_from_tables
+from edge_avloc.voices.log import EventLog
 from edge_avloc.windows.cutter import BACKLOG_S, Cutter
 from edge_avloc.windows.progress import NAMES, Progress, checked_time
 from edge_avloc.windows.pushes import PushError, checked_frame, checked_rate, checked_samples
@@ -33,7 +36,7 @@ Picture = ArrayLike | bytes
 class Localizer(Reporter):
     """Push pictures, sound and reports with their times, in seconds on any one clock, and poll for snapshots.
 
-    Pushes return at once, and may come from any thread. The work is done in `poll`.
+    Pushes return at once, and may come from any thread. The work is done in `poll` and `events`.
     """
 
     def __init__(
@@ -50,6 +53,8 @@ class Localizer(Reporter):
         self._calibration = load_calibration(self.rig, calibration) if self.rig.camera else None
         self._picture_size: Size | None = None
         self._pushing, self._polling = threading.Lock(), threading.RLock()
+        self._events = EventLog()
+        self._unpolled: deque[Snapshot] = deque()
         self._start_cutting()
         self._pipeline, self._stepped_cutter = Pipeline(self.rig, calibration=self._calibration), self._cutter
 
@@ -84,10 +89,30 @@ class Localizer(Reporter):
         """
         now_t = -math.inf if now_t is None else checked_time(now_t)
         with self._polling:
-            snapshots = []
-            while window := self._next_window(now_t):
-                snapshots.append(self._pipeline.step(window))
-            return snapshots
+            self._step(now_t)
+            return [self._unpolled.popleft() for _ in range(len(self._unpolled))]
+
+    def events(self, voices: bool = False) -> list[Event]:
+        """What has happened since the last call, in order. From a call with `voices` on, utterances have samples."""
+        if voices and not self.rig.microphones:
+            raise PushError("The rig has no [microphones], so there are no voices. Call events() without them.")
+        with self._polling:
+            self._events.voices = voices
+            while len(self._unpolled) > BACKLOG_S / WINDOW_S:  # a program that wants only events never polls
+                self._unpolled.popleft()
+            self._step(-math.inf)
+            return self._events.take()
+
+    def finish(self) -> None:
+        """Says that nothing more is coming, so that the next calls give the last snapshots and the open turns."""
+        with self._polling:
+            self._step(-math.inf, waits=False)
+            self._events.finish()
+
+    def _step(self, now_t: float, waits: bool = True) -> None:
+        while window := self._next_window(now_t, waits):
+            self._unpolled.append(snapshot := self._pipeline.step(window))
+            self._events.add(snapshot, self._pipeline)
 
     def _send(self, report: Control) -> bool:
         with self._pushing:
@@ -120,7 +145,7 @@ class Localizer(Reporter):
             self._cutter.begin(progress.first_t)
         return not progress.is_far_behind(sense)
 
-    def _next_window(self, now_t: float) -> Window | None:
+    def _next_window(self, now_t: float, waits: bool) -> Window | None:
         started_s = time.thread_time()
         with self._pushing:
             cutter, progress = self._cutter, self._progress
@@ -133,7 +158,8 @@ class Localizer(Reporter):
             latest_t = max(now_t, progress.reached_t)
             if (resumed_t := min(cutter.first_waiting_t, latest_t)) - cutter.next_end_t > 2 * BACKLOG_S:
                 cutter.begin(resumed_t - BACKLOG_S)  # after a long pause, only enough empty windows to forget everyone
-            if not progress.is_complete(cutter.next_end_t, cutter.has_sound(), now_t):
+            end_t = cutter.next_end_t
+            if not (progress.is_complete(end_t, cutter.has_sound(), now_t) if waits else progress.covers(end_t)):
                 return None
             self._has_cut = True
             warnings = list(self._warnings)

@@ -14,7 +14,7 @@ import pytest
 import soundfile
 
 from bench.material import exam_module
-from edge_avloc import InputError, Localizer, replay
+from edge_avloc import Arrival, InputError, Localizer, Utterance, replay
 from edge_avloc.capture.recording import Recording
 from edge_avloc.demo import Scene, write_recording
 
@@ -149,6 +149,34 @@ def test_it_carries_on_when_the_clock_is_set(localizer, jump_s):
     assert len(after) < 300 and after[-1].t == pytest.approx(UNIX_T + jump_s + 0.9, abs=0.13)
     assert "lost" not in (after[-1].health.camera, after[-1].health.microphones)
     assert (after[-1].run_id == before[-1].run_id) == (jump_s > 0)
+
+
+def test_events_bring_each_voice_and_finish_ends_the_last_turn(folder):
+    localizer, events = Localizer(folder / "rig.toml"), []
+    for window in Recording(folder):
+        localizer.push_sound(window.sound.samples, window.end_t - 0.12, window.sound.rate_hz)
+        for frame in window.frames:
+            localizer.push_frame(frame.pictures[0].tobytes(), frame.t)
+        events += localizer.events(voices=True)
+    localizer.finish()
+    events += localizer.events(voices=True)
+    snapshots, last = localizer.poll(), [event for event in events if isinstance(event, Utterance)][-1]
+    assert [s.people for s in snapshots] == [s.people for s in replayed(folder)]
+    assert {event.id for event in events if isinstance(event, Arrival)} >= {p.id for p in snapshots[-1].people}
+    assert len(last.samples) == pytest.approx(16000 * (last.end_t - last.start_t), abs=2) and last.samples.any()
+
+
+@pytest.mark.parametrize("form", ["uint16", "float", "png"])
+def test_a_depth_picture_gives_the_range(folder, form):
+    localizer = Localizer(camera={"kind": "depth", "fov_deg": 70})
+    near_mm = np.full((240, 320), 1500, np.uint16)
+    depth_mm = {"uint16": near_mm, "float": near_mm / 1, "png": cv2.imencode(".png", near_mm)[1].tobytes()}[form]
+    for window in itertools.islice(Recording(folder), 12):
+        localizer.push_frame(window.frames[-1].colour()[0], window.end_t, depth_mm=depth_mm)
+    assert pytest.approx(1.5, abs=0.1) in [person.position_m[0] for person in localizer.poll()[-1].people]
+    for wrong, phrase in [(near_mm / 1000, "in metres"), (near_mm[:100], "Align"), (near_mm.astype("u1"), "uint16")]:
+        with pytest.raises(InputError, match=phrase):
+            localizer.push_frame(WALL[:, :640], 9, depth_mm=wrong)
 
 
 def test_threads_may_push_while_another_polls():

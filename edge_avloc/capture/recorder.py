@@ -60,7 +60,7 @@ class Recorder:
         offset_s, self._last_t = end_t - window.end_t, window.end_t
         senses = bool(self._audio), bool(self._video)
         for control in window.controls:
-            self.write_event(control, (control.t or 0.0) + offset_s)
+            self._write_event(control, (control.t or 0.0) + offset_s)
         if window.sound:
             sounds = [*window.missed_sound, window.sound]
             for later, sound in zip(reversed(range(len(sounds))), sounds):
@@ -70,9 +70,6 @@ class Recorder:
         if senses != (bool(self._audio), bool(self._video)):
             self._write_rig()
         self.duration_s = end_t
-
-    def write_event(self, control: Control, t: float) -> None:
-        self._events.write(msgspec.json.encode(msgspec.structs.replace(control, t=round(max(t, 0.0), 6))) + b"\n")
 
     def close(self) -> None:
         self._files.close()
@@ -109,6 +106,9 @@ class Recorder:
         draft = self._folder / "rig.toml.new"
         draft.write_text(tomlkit.dumps(tables), encoding="utf-8")
         draft.replace(self._folder / "rig.toml")
+
+    def _write_event(self, control: Control, t: float) -> None:
+        self._events.write(msgspec.json.encode(msgspec.structs.replace(control, t=round(max(t, 0.0), 6))) + b"\n")
 
     def _write_sound(self, sound: Sound, end_t: float) -> None:
         """In its place, after zeros for any gap. What is already written stays."""

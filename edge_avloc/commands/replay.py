@@ -1,72 +1,119 @@
-"""`edge-avloc replay`: run a recording through the pipeline."""
+"""`edge-avloc replay`: run a video or a recording through the pipeline."""
 
+import itertools
 import logging
+import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
-from rich.console import Console
-from rich.progress import track
 
 from edge_avloc.capture.recording import Recording
 from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S, Snapshot
 from edge_avloc.pipeline import Pipeline
+from edge_avloc.rig.settings import Rig
+from edge_avloc.runtime.process import claim_process
 from edge_avloc.service.publisher import Publisher
-from edge_avloc.viewer.figure import Figure
-from edge_avloc.viewer.video import VideoOutput
+from edge_avloc.service.voices import VoiceServer
+from edge_avloc.turn_files import TurnFile
+from edge_avloc.viewer.video import FigureVideo
+from edge_avloc.voices.folder import VoiceFolder
+from edge_avloc.windows.window import Window
 
 log = logging.getLogger(__name__)
-RECORDING_FILES = ("audio.*", "video.avi", "video.mp4", "video.mkv", "video_times.txt", "events.jsonl", "rig.toml")
 
 
-def main(recording: Path, rig_path: Path | None, jsonl: Path | None, publish: bool, video: Path | None) -> None:
-    source = Recording(recording, rig_path)
-    inputs = [source.rig.path, *source.rig.calibration_paths, *(p for n in RECORDING_FILES for p in recording.glob(n))]
-    inputs += [recording / name for name in RECORDING_FILES]  # a new video.avi would hide the recording's video.mp4
-    for output in (jsonl, video):
-        if output and output.resolve() in [path.resolve() for path in inputs]:
-            raise InputError(f"{output} is part of the recording. Choose another name for the output.")
-    if jsonl and video and jsonl.resolve() == video.resolve():
-        raise InputError(f"--jsonl and --video both name {video}. Give each its own file.")
-    summary, console = Summary(), Console(stderr=True)
-    with ExitStack() as stack:
-        if video:
-            figure = Figure(source.rig)
-            film = stack.enter_context(closing(VideoOutput(video, figure.size)))
-        pipeline = Pipeline(source.rig, source.picture_size)
-        outputs: list[Callable[[Snapshot], object]] = [summary.add]
-        if publish:
-            outputs.append(_at_real_speed(stack.enter_context(closing(Publisher(source.rig.network.publish)))))
-        if jsonl:  # opened last, so that a run which cannot start leaves an old file whole
-            try:
-                file = stack.enter_context(jsonl.open("wb"))
-            except OSError as error:
-                raise InputError(f"Cannot write {jsonl}: {error.strerror}. Choose another path.") from None
-            outputs.append(lambda snapshot: file.write(msgspec.json.encode(snapshot) + b"\n"))
-        total, quiet = source.duration_s // WINDOW_S or None, not console.is_terminal
-        for window in source if quiet else track(source, "Replaying", total, console=console, transient=True):
-            snapshot = pipeline.step(window)
-            for deliver in outputs:
-                deliver(snapshot)
-            if video:
-                film.write(figure.draw(window, snapshot, pipeline.internals()))
+def main(
+    recording: Path,
+    rig_path: Path | None,
+    jsonl: Path | None,
+    turns: Path | None,
+    voices: Path | None,
+    publish: bool,
+    video: Path | None,
+    from_s: float | None,
+    to_s: float | None,
+) -> None:
+    source, summary = Recording(recording, rig_path), Summary()
+    rig = source.rig
+    _check_outputs(source, {"--jsonl": jsonl, "--turns": turns, "--video": video}, voices)
+    if not video and (from_s, to_s) != (None, None):
+        raise InputError("--from and --to choose what --video shows. Add --video FILE, or leave them out.")
+    with (
+        ExitStack() as stack
+    ):  # all that can be refused comes before the pipeline, and no old file is touched till then
+        turn_file = TurnFile(turns, recording) if turns else None
+        film = stack.enter_context(FigureVideo(video, rig, from_s, to_s)) if video else None
+        broadcast = Broadcast(rig, stack) if publish else None
+        voice_folder = stack.enter_context(closing(VoiceFolder(voices))) if voices else None
+        pipeline = Pipeline(rig, source.picture_size)
+        claim_process()
+        messages = stack.enter_context(jsonl.open("wb")) if jsonl else None
+        for window in _with_progress(source):
+            summary.add(snapshot := pipeline.step(window))
+            if messages:
+                messages.write(msgspec.json.encode(snapshot) + b"\n")
+            if turn_file:
+                turn_file.add(snapshot)
+            if voice_folder:
+                voice_folder.add(snapshot, pipeline)
+            if broadcast:
+                broadcast.add(snapshot, pipeline)
+            if film:
+                film.add(window, snapshot, pipeline.internals)
+                if film.is_complete and not (jsonl or turns or voices or publish):
+                    break
+        if turn_file:
+            turn_file.write()
     for warning in (*source.warnings, *summary.warnings):
         log.warning(f"Warning: {warning}")
     print(summary)
 
 
-def _at_real_speed(publisher: Publisher) -> Callable[[Snapshot], None]:
-    started = time.monotonic()
+def _check_outputs(source: Recording, files: dict[str, Path | None], voices: Path | None) -> None:
+    named = {option: path for option, path in files.items() if path}
+    for path in named.values():
+        if source.includes(path):
+            raise InputError(f"{path} is part of the recording. Choose another name for the output.")
+        if path.is_dir() or not os.access(path if path.exists() else f"{path.parent}/.", os.W_OK):
+            raise InputError(f"Cannot write {path}. Choose a file in a folder that exists and that you may change.")
+    for (option, path), (other_option, other_path) in itertools.combinations(named.items(), 2):
+        if path.resolve() == other_path.resolve():
+            raise InputError(f"{option} and {other_option} both name {path}. Give each its own file.")
+    if voices and not source.rig.microphones:
+        raise InputError(f"--voices needs sound, and {source.rig.path} has none. Leave it out.")
 
-    def send(snapshot: Snapshot) -> None:
-        time.sleep(max(0.0, started + snapshot.t - time.monotonic()))
-        publisher.send(snapshot)
 
-    return send
+def _with_progress(source: Recording) -> Iterable[Window]:
+    if not os.isatty(2):
+        return source
+    from rich.console import Console  # slow to import
+    from rich.progress import track
+
+    return track(
+        source, "Replaying", source.duration_s // WINDOW_S or None, console=Console(stderr=True), transient=True
+    )
+
+
+class Broadcast:
+    """Serves the messages and the voices as the live service does, at real speed."""
+
+    def __init__(self, rig: Rig, stack: ExitStack) -> None:
+        self._publisher = stack.enter_context(closing(Publisher(rig.network.publish)))
+        has_voices = rig.network.tap and rig.microphones
+        self._voices = stack.enter_context(closing(VoiceServer(rig.network))) if has_voices else None
+        self._started_t: float | None = None
+
+    def add(self, snapshot: Snapshot, pipeline: Pipeline) -> None:
+        self._started_t = self._started_t or time.monotonic()
+        time.sleep(max(0.0, self._started_t + snapshot.t - time.monotonic()))
+        self._publisher.send(snapshot)
+        if self._voices:
+            self._voices.offer(snapshot, pipeline)
 
 
 class Summary:

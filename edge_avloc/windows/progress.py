@@ -68,6 +68,9 @@ class Progress:
         patience_t = max(self.started_t, t + length_s) + length_s + LOST_S
         self.last[sense] = Push(t, length_s, next_t, patience_t, leaps, standstill_s)
 
+    def covers(self, end_t: float) -> bool:
+        return any(end_t <= push.next_t + EPSILON_S for push in self.last.values())
+
     def is_complete(self, end_t: float, has_sound: bool, now_t: float) -> bool:
         """Whether nothing more is to come for the window that ends at `end_t`. `now_t` may be minus infinity."""
         if end_t > max(self.reached_t + EPSILON_S, now_t - LOST_S):

@@ -1,6 +1,8 @@
 """`edge-avloc replay`, as a user runs it, on the demo's scene and on damaged copies of it."""
 
+import csv
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -13,7 +15,7 @@ import pytest
 import soundfile
 import tomlkit
 
-from edge_avloc import Client
+from edge_avloc import Client, replay
 from edge_avloc.demo import Scene, write_recording
 from edge_avloc.messages import snapshot_schema
 from tests.support import ROOT, assert_refused, edge_avloc
@@ -114,6 +116,41 @@ def test_events_saved_on_windows_and_out_of_order_are_read(recording):
     assert (
         said[7] == (None, False) and said[8] == ({"yaw_deg": 1, "pitch_deg": 0}, True) and said[-1][0]["yaw_deg"] == 2
     )
+
+
+def test_turns_are_written_as_rttm_and_csv(recording, messages):
+    recording = recording.rename(recording.with_name("a talk"))
+    for name in ("turns.rttm", "turns.csv"):
+        assert edge_avloc("replay", recording, "--turns", recording / name).returncode == 0
+    rows = list(csv.DictReader((recording / "turns.csv").read_text().splitlines()))
+    turns = [(int(row["id"]), float(row["start_t"]), float(row["end_t"])) for row in rows]
+    assert (recording / "turns.rttm").read_text().splitlines() == [
+        f"SPEAKER a_talk 1 {start_t:.3f} {end_t - start_t:.3f} <NA> <NA> person_{who} <NA> <NA>"
+        for who, start_t, end_t in turns
+    ]
+    said = {(person["id"], m["t"]) for m in messages for person in m["people"] if person["speaking"]}
+    covered = {(who, m["t"]) for who, start_t, end_t in turns for m in messages if start_t < m["t"] <= end_t}
+    assert len(said & covered) > 0.9 * len(said) and len(covered) < 1.3 * len(said)
+
+
+def test_an_ordinary_video_gives_its_one_talker(shared, tmp_path):
+    film = shared / "data/films/kitchen.mp4"
+    result = edge_avloc("replay", film, "--turns", tmp_path / "turns.rttm")
+    assert result.returncode == 0 and not result.stderr and result.stdout.count("Person") == 1
+    turns = [line.split() for line in (tmp_path / "turns.rttm").read_text().splitlines()]
+    snapshots = list(replay(str(film)))
+    assert {turn[7] for turn in turns} == {f"person_{snapshots[-1].people[0].id}"}
+    assert sum(float(turn[4]) for turn in turns) > 0.5 * snapshots[-1].t
+
+
+def test_an_output_is_refused_before_anything_else_is_said(recording, tmp_path):
+    without_models = os.environ | {"EDGE_AVLOC_MODELS": str(tmp_path)}
+    for words, phrase in [
+        (["--jsonl", tmp_path / "no/out"], "Cannot write"),
+        (["--turns", tmp_path / "turns.txt"], ".rttm or .csv"),
+        (["--jsonl", recording / "Events.jsonl"], "part of the recording"),
+    ]:
+        assert_refused(edge_avloc("replay", recording, *words, env=without_models), phrase)
 
 
 def write(name, content):

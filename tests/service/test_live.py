@@ -129,6 +129,9 @@ def test_a_second_service_on_the_same_port_is_refused(head, service):
 def test_a_program_started_after_the_service_shares_its_microphones(head, service, rig, tmp_path):
     result = edge_avloc("record", tmp_path / "out", "--rig", rig, "--seconds", 1, env=head.env)
     assert "from the devices" in result.stderr
+    recording = Recording(tmp_path / "out")
+    assert not any(window.camera_lost or window.microphones_lost for window in list(recording)[-1:])
+    assert not recording.warnings
     assert any(window.sound.samples.any() for window in Recording(tmp_path / "out"))
     assert service.wait(healthy)
     assert_refused(edge_avloc("record", tmp_path / "out", "--rig", rig, env=head.env), "overwrites nothing")
@@ -169,6 +172,17 @@ def test_a_camera_that_is_busy_or_lacks_the_size_says_so(head, rig, setting, pre
     rig.write_text(rig.read_text().replace("[camera]", f"[camera]\n{setting}"))
     result = subprocess.run([sys.executable, "-c", prelude + DEVICE_ERRORS, rig], env=head.env, stdout=-1, text=True)
     assert result.stdout.startswith(expected) and result.stdout.count("\n") == 1
+
+
+def test_a_camera_that_is_slow_to_start_is_waited_for(head, rig):
+    head.set("camera", "stall")
+    command = [sys.executable, "-c", "import edge_avloc.capture.live; print(flush=True)" + DEVICE_ERRORS, rig]
+    with subprocess.Popen(command, env=head.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as program:
+        program.stdout.readline()
+        time.sleep(3.5)
+        head.set("camera", "ok")
+        assert not program.stdout.read()
+    assert program.returncode == 0
 
 
 def test_microphones_that_give_only_zeros_are_reopened_without_a_flicker(head, service):
