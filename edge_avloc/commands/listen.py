@@ -33,7 +33,7 @@ def _snapshots(head: Client, endpoint: str) -> Iterator[Snapshot]:
         try:
             yield head.get(QUIET_S)
         except TimeoutError:
-            log.warning(f"Nothing on {endpoint}; waiting. Start `edge-avloc run` or `edge-avloc replay --publish`.")
+            log.warning(f"Waiting for {endpoint}. Start `edge-avloc run` or `edge-avloc replay RECORDING --publish`.")
             yield head.get()
 
 
