@@ -25,7 +25,7 @@ class Existence:
         is_unlikely = math.hypot(x, y) > 1.1 * FARTHEST_M or abs(z) > HIGHEST_M
         self.log_odds = self._least = STRANGER + UNLIKELY * is_unlikely
         self._still_s = self._allowed_still_s = self._watched_s = 0.0
-        self._stirred_s = -math.inf
+        self._stirred_s, self._has_failed = -math.inf, False
         self._is_solid: bool | None = None
 
     def resume(self) -> None:
@@ -35,6 +35,7 @@ class Existence:
     def observe(self, face: Sighting, elapsed_s: float, is_steady: bool, is_speaking: bool) -> None:
         """`is_steady`: whether the camera has kept still since the picture before, `elapsed_s` ago."""
         self.log_odds = min(self.log_odds + face.evidence + SIGN_OF_LIFE * bool(face.stirs or is_speaking), SUREST)
+        self._has_failed = face.evidence < 0 if face.evidence else self._has_failed
         self._watched_s += elapsed_s
         self._is_solid = self._is_solid if face.is_solid is None else face.is_solid
         if face.stirs:
@@ -67,4 +68,4 @@ class Existence:
 
     @property
     def is_undecided(self) -> bool:
-        return not self.is_face or not (self.is_alive or self.is_portrait)
+        return self._has_failed or not self.is_face or not (self.is_alive or self.is_portrait)

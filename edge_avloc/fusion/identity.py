@@ -12,6 +12,7 @@ from edge_avloc.rig.geometry import Pose
 ROOM_M2 = 20.0  # of floor, over which a stranger may appear
 SPREAD_M, SPREAD_PER_M2 = 0.1, 0.03  # of a first sighting, which grows with the square of the range
 ELSEWHERE, ELSEWHERE_S = 0.07, 3.0  # the chance that someone unseen for so long is not where they were
+ELSEWHERE_UNSEEN = 0.4  # the same if they vanished in plain view: they turned away, and are still in the room
 LEAST_ELSEWHERE = 1e-3
 
 # Their height.
@@ -38,7 +39,7 @@ def score_face(
     spread_m2 = (track.covariance[0, 0] + track.covariance[1, 1]) / 2
     spread_m2 += (SPREAD_M + SPREAD_PER_M2 * range_m**2) ** 2 + (range_m * max(doubt_rad, face.range_doubt)) ** 2
     here = ROOM_M2 / (2 * math.pi * spread_m2) * math.exp(-0.5 * (x * x + y * y) / spread_m2)
-    elsewhere = ELSEWHERE * min(unseen_s / ELSEWHERE_S, 1.0) ** 2 + LEAST_ELSEWHERE
+    elsewhere = (ELSEWHERE_UNSEEN if track.was_hidden else ELSEWHERE) * min(unseen_s / ELSEWHERE_S, 1.0) ** 2 + LEAST_ELSEWHERE
     height_m2 = HEIGHT_SPREAD_M**2 + (face.range_doubt * face.position_m[2]) ** 2
     height = max(SAME_HEIGHT - 0.5 * z * z / height_m2, OTHER_HEIGHT)
     likeness = max(_score_look(track.appearance, face.appearance if look is None else look), -SWAP_PER_S * unseen_s)

@@ -8,7 +8,7 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.geometry import Pose, angles_deg
 
 # Errors that last from frame to frame, which the filter cannot know of.
-CENTRE_BIAS_M = 0.007  # where on a face its centre is
+CENTRE_BIAS_M, TURNED_BIAS_M = 0.007, 0.025  # where on a face its centre is: from the front, and from the side
 HEARING_BIAS = 0.025  # of the range, for anyone not seen
 
 
@@ -21,7 +21,8 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -
     if track.has_range:
         spread = pose.rotation.T @ covariance[:3, :3] @ pose.rotation
         spread += track.range_doubt**2 * position[:, None] * position
-        spread.flat[::4] += CENTRE_BIAS_M**2 + (0.0 if track.face else HEARING_BIAS**2 * position @ position)
+        centre_bias_m = TURNED_BIAS_M if track.face and track.face.facing is False else CENTRE_BIAS_M
+        spread.flat[::4] += centre_bias_m**2 + (0.0 if track.face else HEARING_BIAS**2 * position @ position)
         position_m, velocity_mps = (
             tuple(position.round(4).tolist()),
             tuple((state[3:] @ pose.rotation).round(3).tolist()),

@@ -39,7 +39,7 @@ class Track:
         self.last_seen_t: float | None = None
         self.last_seen_at = position
         self.absence = 0.0  # at 1 they are no longer listed
-        self.walked_out = False
+        self.walked_out = self.was_hidden = False
         self.place(position)
 
     def place(self, position: np.ndarray) -> None:
@@ -84,6 +84,7 @@ class Track:
         else:
             just_lost = t - self.last_seen_t < LEAVING_S and self.noticed_t <= self.last_seen_t + dt_s
             self.walked_out |= just_lost and in_view is False and math.hypot(*self.velocity) > WALKING_MPS
+            self.was_hidden = bool(in_view) if just_lost else self.was_hidden
             listed_s = WALKED_OUT_S if self.walked_out else HIDDEN_S if in_view else OUT_OF_VIEW_S
             self.absence += dt_s / min(listed_s, EARNED * (self.seen_s + self.voice.spoken_s) + dt_s)
 

@@ -92,8 +92,8 @@ class Heading:
         neck = self._neck.at(t)
         return np.array([self._base.at(t)[0] + neck[0], neck[1]])
 
-    def _reported_variance(self, t: float) -> float:
-        return self._neck.doubt_deg(t) ** 2 + self._base.doubt_deg(t) ** 2
+    def _reported_variance(self, t: float, seen_deg_s: float = 0.0) -> float:
+        return self._neck.doubt_deg(t, seen_deg_s) ** 2 + self._base.doubt_deg(t, seen_deg_s) ** 2
 
     def _unreported(self, glance: Glance) -> np.ndarray | float:
         if glance.turn_deg is None:
@@ -107,8 +107,8 @@ class Heading:
 
     def _settle(self, glance: Glance) -> None:
         self._t, self._offset = glance.end_t, self._offset + self._unreported(glance)
-        reported_deg2 = self._reported_variance(self._t)
         turned_deg = 0.0 if glance.turn_deg is None else math.hypot(*glance.turn_deg)
+        reported_deg2 = self._reported_variance(self._t, turned_deg / (glance.end_t - glance.start_t))
         if glance.turn_deg is None:
             self._variance_deg2 += reported_deg2 + self._reported_variance(max(glance.start_t, self._t - 1))
         else:

@@ -42,13 +42,16 @@ class Joint:
             return 0.0
         return math.dist(*(self.at(t + dt)[: len(self.units)] for dt in (-0.06, 0.06))) / 0.12
 
-    def doubt_deg(self, t: float) -> float:
-        """Of `at(t)`. A pose that is late by d while the joint turns at w is wrong by d·w."""
+    def doubt_deg(self, t: float, seen_deg_s: float = 0.0) -> float:
+        """Of `at(t)`. A pose that is late by d while the joint turns at w is wrong by d·w.
+
+        The picture may have seen a turn of `seen_deg_s` of which the reports show nothing yet.
+        """
         if not self.reports.is_streaming(t):
             return 0.0
         unknown_s = self.reports.unknown_s(t + self.delay_s)
         timing_s = math.hypot(self._delay_doubt_s, TIMING_S, unknown_s / 2)
-        return math.hypot(ROUNDING_DEG, timing_s * self.rate_deg_s(t), UNFORESEEN_DEG_S * unknown_s)
+        return math.hypot(ROUNDING_DEG, timing_s * max(self.rate_deg_s(t), seen_deg_s), UNFORESEEN_DEG_S * unknown_s)
 
     def learn(self, start_t: float, end_t: float, seen_deg: np.ndarray) -> None:
         """Takes the turn that the picture showed between two moments, which the reports must have passed by now."""

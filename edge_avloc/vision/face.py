@@ -20,13 +20,14 @@ from edge_avloc.vision.view import PIXEL_M, View, moved
 
 REACH_PX = 24  # how far from where it is expected a face can still be found: 14 cm
 AROUND_SIZE = (REACH_PX + MIDDLE - 8, REACH_PX + MIDDLE - 4)  # at half size, of the face without its margins
+LEAST_FOUND = 0.35  # of the points; fewer may be those beside the face, which stay when it goes
 EDGE_M = 0.055  # any nearer to the picture's edge, the points would hold on to the edge
 _steps = np.arange(-REACH_PX // 2, REACH_PX // 2 + 1) ** 2.0
 SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers the nearer of two equal matches
 
 DETECTOR_GAIN = 0.3  # the detector's centre jitters, and the points' drifts slowly
 SIZE_NOISE, SIZE_DRIFT, GROWTH_ERROR = 0.03, 0.008, 0.5  # the same for its size: a check's, a look's, and a growth's
-MISSED = -2.5  # the log odds that a check which finds nothing is worth
+MISSED = -3.5  # the log odds that a check which finds nothing is worth
 CHECK_S = (0.3, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
 ALIKE = 0.8  # the correlation below which a face has turned or been covered since its last check
 MOUTH = np.s_[MIDDLE + 4 : MIDDLE + 14, MIDDLE - 6 : MIDDLE + 7]
@@ -56,7 +57,7 @@ class Face:
         points = face_points(before)
         shifts = match(before, square, points, (-3, 3), (-3, 3))
         found = np.isfinite(shifts[:, 0])
-        if np.count_nonzero(found) < MIN_POINTS or not view.optics.sees(rough, EDGE_M):
+        if np.count_nonzero(found) < max(MIN_POINTS, LEAST_FOUND * len(points)) or not view.optics.sees(rough, EDGE_M):
             return False
         followed = Followed(rough, square, points[found], shifts[found])
         if not any(self._locate(view, followed, source) for source in self._sources):

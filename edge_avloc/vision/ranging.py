@@ -13,7 +13,7 @@ from edge_avloc.vision.matching import MIN_POINTS, SQUARE_PX, face_points, match
 from edge_avloc.vision.optics import RIGHT, Optics
 from edge_avloc.vision.view import PIXEL_M, View, moved
 
-FACE_HEIGHT_M = 0.19  # from hairline to chin, as the detector draws its box
+FACE_HEIGHT_M = 0.187  # from hairline to chin, as the detector draws its box in a close-up
 MIDDLE = SQUARE_PX // 2
 
 

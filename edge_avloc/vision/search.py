@@ -27,6 +27,7 @@ IDLE_S, IDLE_GROWTH = (0.5, 4.0), 1.3  # between searches while nothing calls fo
 COARSE_EVERY_S = 0.4
 VOICE_S = (0.4, 5.0)  # between searches for a voice's face: at first, and once they have long been in vain
 PATIENCE_S, PATIENCE_SHARE = (0.1, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
+SMEARING_RAD_S = 0.9  # a search during so fast a turn must be made again
 MONOCHROME_LEVELS = 2.0
 
 
@@ -41,7 +42,7 @@ class Search:
         self._owed = np.ones(columns, bool)
         self._searched_t = np.full((2, columns), -math.inf)  # in usual strips and in deep ones
         self._unrest_s = np.zeros(columns)
-        self._searches, self._slid = 0, 0.0
+        self._searches, self._slid, self._is_smeared = 0, 0.0, False
         self._t = self._idle_t = self._coarse_t = self._voice_t = -math.inf
         self._idle_s, self._voice_wait_s = IDLE_S[0], VOICE_S[0]
 
@@ -49,6 +50,7 @@ class Search:
         """Takes the columns that have changed, and the head's turn since the last picture."""
         elapsed_s, self._t = min(t - self._t, 1.0), t
         self._slid += left_rad / COLUMN_RAD
+        self._is_smeared = abs(left_rad) > SMEARING_RAD_S * elapsed_s
         if slid := int(self._slid):
             self._slid -= slid
             self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
@@ -71,7 +73,8 @@ class Search:
         """The faces where something has changed or come into view."""
         if not self.is_owed(view.t):
             return []
-        if (due := self._due(view.t)).all():  # the first picture, or the first after darkness: everyone is new
+        due = self._due(view.t)
+        if due.all() and not self._is_smeared:  # the first picture, or the first after darkness: everyone is new
             return self._strip(view, 0, len(due), deep=False) + self._coarse(view)
         return self._owed_strip(view, due) + self._coarse(view)
 
@@ -123,7 +126,8 @@ class Search:
 
     def _strip(self, view: View, start: int, stop: int, deep: bool) -> list[Guess]:
         start, reach_rad = max(start, 0), self._optics.cylinder.reach[0]
-        self._owed[start:stop], self._searched_t[int(deep), start:stop] = False, view.t
+        self._owed[start:stop] &= self._is_smeared
+        self._searched_t[int(deep), start:stop] = view.t
         px_per_rad = self._px_per_rad(view, deep) * JITTER[self._searches % len(JITTER)]
         self._searches += 1
         start_rad = max((start - MARGIN) * COLUMN_RAD - reach_rad, -reach_rad)
