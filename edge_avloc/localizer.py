@@ -46,14 +46,19 @@ class Localizer(Reporter):
         camera: Mapping[str, Any] | None = None,
         microphones: Mapping[str, Any] | None = None,
         calibration: Sequence[Mapping[str, Any]] = (),
+        voices: bool = False,
     ) -> None:
-        """Takes a rig file, or its tables with the same keys. A `calibration` holds the keys of one file or two."""
+        """Takes a rig file, or its tables with the same keys.
+
+        A `calibration` holds the keys of one file or two. With `voices`, each `Utterance` gets its samples.
+        """
         super().__init__()
         self.rig = _rig_of(rig, {"camera": camera, "microphones": microphones})
         self._calibration = load_calibration(self.rig, calibration) if self.rig.camera else None
         self._picture_size: Size | None = None
         self._pushing, self._polling = threading.Lock(), threading.RLock()
         self._events = EventLog()
+        self._set_voices(voices)
         self._unpolled: deque[Snapshot] = deque()
         self._start_cutting()
         self._pipeline, self._stepped_cutter = Pipeline(self.rig, calibration=self._calibration), self._cutter
@@ -87,48 +92,49 @@ class Localizer(Reporter):
 
         Given the time on the pushes' clock, snapshots keep coming even when every sense has stopped.
         """
-        now_t = -math.inf if now_t is None else checked_time(now_t)
         with self._polling:
-            self._step(now_t)
+            if now_t is not None:
+                with self._pushing:
+                    self._progress.tell(checked_time(now_t))
+                    self._settle_start()
+            self._step()
             return [self._unpolled.popleft() for _ in range(len(self._unpolled))]
 
-    def events(self, voices: bool = False) -> list[Event]:
-        """What has happened since the last call, in order. From a call with `voices` on, utterances have samples."""
-        if voices and not self.rig.microphones:
-            raise PushError("The rig has no [microphones], so there are no voices. Call events() without them.")
+    def events(self, voices: bool | None = None) -> list[Event]:
+        """What has happened since the last call, in order. `voices` changes the setting, from now on."""
         with self._polling:
-            self._events.voices = voices
+            if voices is not None:
+                self._set_voices(voices)
             while len(self._unpolled) > BACKLOG_S / WINDOW_S:  # a program that wants only events never polls
                 self._unpolled.popleft()
-            self._step(-math.inf)
+            self._step()
             return self._events.take()
 
     def finish(self) -> None:
         """Says that nothing more is coming, so that the next calls give the last snapshots and the open turns."""
         with self._polling:
-            self._step(-math.inf, waits=False)
+            self._step(waits=False)
             self._events.finish()
-
-    def _step(self, now_t: float, waits: bool = True) -> None:
-        while window := self._next_window(now_t, waits):
-            self._unpolled.append(snapshot := self._pipeline.step(window))
-            self._events.add(snapshot, self._pipeline)
 
     def _send(self, report: Control) -> bool:
         with self._pushing:
-            reached_t = self._progress.reached_t
-            if report.t is None:
-                report = msgspec.structs.replace(report, t=reached_t if math.isfinite(reached_t) else None)
-            elif (
-                math.isfinite(reached_t) and not self._progress.started_t - BACKLOG_S < report.t < reached_t + BACKLOG_S
-            ):
-                self._warn("Dropped a report: its `t` is far from the pushes'. Use one clock for all, or give none.")
-                return False
+            progress = self._progress
+            if math.isfinite(progress.now_t):
+                if report.t is None:
+                    report = msgspec.structs.replace(report, t=progress.reached_t)
+                elif not progress.now_t - BACKLOG_S < report.t < progress.reached_t + BACKLOG_S:
+                    self._warn("Dropped a report: its `t` is far from the pushes'. Use one clock for all, or no `t`.")
+                    return False
             self._cutter.push_control(report)
             return True
 
+    def _set_voices(self, voices: bool) -> None:
+        if voices and not self.rig.microphones:
+            raise PushError("The rig has no [microphones], so there are no voices. Add them, or leave `voices` out.")
+        self._events.voices = voices
+
     def _start_cutting(self) -> None:
-        senses: list[Sense] = [sense for sense in ("camera", "microphones") if getattr(self.rig, sense)]
+        senses: list[Sense] = [sense for sense in NAMES if getattr(self.rig, sense)]
         self._cutter, self._progress = Cutter(self.rig, self._why_lost), Progress(senses)
         self._has_cut = False
         self._warnings: dict[str, int] = {}  # for how many more windows each stands
@@ -141,31 +147,31 @@ class Localizer(Reporter):
         if sense == "camera" and sense in progress.last and t <= progress.last[sense].t:
             return False  # a newer picture has overtaken it
         progress.note(sense, t, length_s)
-        if not (self._has_cut or self._cutter.overruns):
-            self._cutter.begin(progress.first_t)
-        return not progress.is_far_behind(sense)
+        self._settle_start()
+        return not progress.is_stale(sense)
 
-    def _next_window(self, now_t: float, waits: bool) -> Window | None:
+    def _settle_start(self) -> None:
+        """Until a window is cut, the first one starts at the earliest time known."""
+        if not (self._has_cut or self._cutter.overruns):
+            self._cutter.begin(self._progress.first_t)
+
+    def _step(self, waits: bool = True) -> None:
+        while window := self._next_window(waits):
+            self._unpolled.append(snapshot := self._pipeline.step(window))
+            self._events.add(snapshot, self._pipeline)
+
+    def _next_window(self, waits: bool) -> Window | None:
         started_s = time.thread_time()
         with self._pushing:
             cutter, progress = self._cutter, self._progress
-            if not progress.last:  # nothing was pushed yet, so only `now_t` can start the clock
-                if not math.isfinite(now_t):
-                    return None
-                if now_t < progress.first_t:
-                    progress.first_t = now_t
-                    cutter.begin(now_t)
-            latest_t = max(now_t, progress.reached_t)
-            if (resumed_t := min(cutter.first_waiting_t, latest_t)) - cutter.next_end_t > 2 * BACKLOG_S:
+            if (resumed_t := min(cutter.first_waiting_t, progress.now_t)) - cutter.next_end_t > 2 * BACKLOG_S:
                 cutter.begin(resumed_t - BACKLOG_S)  # after a long pause, only enough empty windows to forget everyone
             end_t = cutter.next_end_t
-            if not (progress.is_complete(end_t, cutter.has_sound(), now_t) if waits else progress.covers(end_t)):
+            if not (progress.is_complete(end_t, cutter.has_sound()) if waits else progress.covers(end_t)):
                 return None
-            self._has_cut = True
-            warnings = list(self._warnings)
+            self._has_cut, window = True, cutter.cut()
+            window.warnings = list(self._warnings)
             self._warnings = {text: windows - 1 for text, windows in self._warnings.items() if windows > 1}
-        window = cutter.cut()
-        window.warnings = warnings
         window.end_unix_t = window.end_t if window.end_t > UNIX_TIMES_FROM else None
         window.capture_s = time.thread_time() - started_s
         if cutter is not self._stepped_cutter:  # the filters cannot go back in time
@@ -176,9 +182,10 @@ class Localizer(Reporter):
         self._warnings[text] = round(WARNING_S / WINDOW_S)
 
     def _why_lost(self, sense: Sense) -> str:
-        if self._progress.is_far_behind(sense) and self._progress.is_pushing(sense):
-            return f"Each {NAMES[sense]} that is pushed is far older than the other sense. Use one clock for both."
-        return f"No {NAMES[sense]} is being pushed. Check the device, and the program's calls of push_{NAMES[sense]}."
+        name = NAMES[sense]
+        if self._progress.is_stale(sense):
+            return f"Each {name} that is pushed is far older than the other sense or `now_t`. Use one clock for all."
+        return f"No {name} is being pushed. Check the device, and the program's calls of push_{name}."
 
 
 def replay(path: str | os.PathLike[str], rig: str | os.PathLike[str] | None = None) -> Iterator[Snapshot]:

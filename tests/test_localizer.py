@@ -17,6 +17,8 @@ from bench.material import exam_module
 from edge_avloc import Arrival, InputError, Localizer, Utterance, replay
 from edge_avloc.capture.recording import Recording
 from edge_avloc.demo import Scene, write_recording
+from edge_avloc.rig.settings import Camera
+from edge_avloc.windows.pushes import checked_frame
 
 UNIX_T = 1_798_862_400.123
 RATE_HZ = 16000
@@ -117,6 +119,14 @@ def test_given_the_time_it_reports_that_all_senses_have_stopped(localizer):
     assert last.t > 15.3 and (last.health.camera, last.health.microphones) == ("lost", "lost")
 
 
+def test_a_time_on_another_clock_than_the_pushes_is_named(localizer):
+    localizer.poll(UNIX_T)
+    localizer.push_frame(WALL, 5.0)
+    localizer.poll(UNIX_T + 2)
+    localizer.push_frame(WALL, 7.0)
+    assert "one clock" in localizer.poll(UNIX_T + 2.3)[-1].health.warnings[0]
+
+
 def test_memory_is_bounded_if_nobody_polls_and_the_newest_is_kept(localizer):
     gc.collect()
     tracemalloc.start()
@@ -167,16 +177,31 @@ def test_events_bring_each_voice_and_finish_ends_the_last_turn(folder):
 
 
 @pytest.mark.parametrize("form", ["uint16", "float", "png"])
-def test_a_depth_picture_gives_the_range(folder, form):
-    localizer = Localizer(camera={"kind": "depth", "fov_deg": 70})
-    near_mm = np.full((240, 320), 1500, np.uint16)
-    depth_mm = {"uint16": near_mm, "float": near_mm / 1, "png": cv2.imencode(".png", near_mm)[1].tobytes()}[form]
-    for window in itertools.islice(Recording(folder), 12):
-        localizer.push_frame(window.frames[-1].colour()[0], window.end_t, depth_mm=depth_mm)
-    assert pytest.approx(1.5, abs=0.1) in [person.position_m[0] for person in localizer.poll()[-1].people]
-    for wrong, phrase in [(near_mm / 1000, "in metres"), (near_mm[:100], "Align"), (near_mm.astype("u1"), "uint16")]:
+def test_a_depth_picture_comes_as_millimetres_whatever_its_form(form):
+    def depth_of(given):
+        return checked_frame(Camera(kind="depth"), 0.0, WALL[:, :640], None, given, None).depth_mm()
+
+    depth_mm = np.arange(240 * 320).reshape(240, 320).astype(np.uint16) % 5000
+    forms = {
+        "uint16": depth_mm,
+        "float": np.where(depth_mm, depth_mm, np.nan),
+        "png": cv2.imencode(".png", depth_mm)[1],
+    }
+    np.testing.assert_array_equal(depth_of(forms[form]), depth_mm, strict=True)
+    for wrong, phrase in [(depth_mm / 1000, "in metres"), (depth_mm[:100], "Align"), (depth_mm.astype("u1"), "uint16")]:
         with pytest.raises(InputError, match=phrase):
-            localizer.push_frame(WALL[:, :640], 9, depth_mm=wrong)
+            depth_of(wrong)
+
+
+def test_a_buffer_may_be_reused_once_it_is_pushed(folder):
+    localizer, pixels, samples = Localizer(folder / "rig.toml"), np.empty((480, 1280, 3), np.uint8), None
+    for window in Recording(folder):
+        pixels[:], samples = np.hstack(window.frames[-1].colour()), window.sound.samples.copy()
+        localizer.push_frame(pixels, window.frames[-1].t)
+        localizer.push_sound(samples, window.end_t - 0.12, window.sound.rate_hz)
+        pixels[:] = samples[:] = 0
+    last = localizer.poll()[-1]
+    assert last.people and (last.health.camera, last.health.microphones, last.health.overruns) == ("ok", "ok", 0)
 
 
 def test_threads_may_push_while_another_polls():

@@ -25,6 +25,7 @@ class Device(ABC):
     """Every call that can hang is made in the device's own thread, which nothing waits for without a limit."""
 
     retry_s = 0.5
+    closing_s = 0.7  # how long its thread is given to end
 
     def __init__(self, sense: Sense, name: str) -> None:
         self.sense, self.name = sense, name

@@ -13,7 +13,6 @@ from edge_avloc.windows.window import Sense, Sound, Window
 
 OPENING_S = 0.8  # the longest that the first window waits for a device
 PATIENCE_S = 0.1  # how long after its end a window waits for sound
-CLOSING_S = 0.7
 
 
 class LiveSource:
@@ -48,7 +47,7 @@ class LiveSource:
     def close(self) -> None:
         for device in self._devices:
             device.close()
-        deadline = time.monotonic() + CLOSING_S
+        deadline = time.monotonic() + max(device.closing_s for device in self._devices)
         for device in self._devices:
             device.thread.join(max(0.0, deadline - time.monotonic()))
             if device.thread.is_alive():  # a thread that came back from OpenCV while Python shuts down would abort it

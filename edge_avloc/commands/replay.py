@@ -20,7 +20,6 @@ from edge_avloc.runtime.process import claim_process
 from edge_avloc.service.publisher import Publisher
 from edge_avloc.service.voices import VoiceServer
 from edge_avloc.turn_files import TurnFile
-from edge_avloc.viewer.video import FigureVideo
 from edge_avloc.voices.folder import VoiceFolder
 from edge_avloc.windows.window import Window
 
@@ -47,10 +46,15 @@ def main(
         ExitStack() as stack
     ):  # all that can be refused comes before the pipeline, and no old file is touched till then
         turn_file = TurnFile(turns, recording) if turns else None
-        film = stack.enter_context(FigureVideo(video, rig, from_s, to_s)) if video else None
-        broadcast = Broadcast(rig, stack) if publish else None
+        film = None
+        if video:
+            from edge_avloc.viewer.video import FigureVideo  # sound alone needs none of its libraries
+
+            film = stack.enter_context(FigureVideo(video, rig, from_s, to_s))
+        publisher = stack.enter_context(closing(Publisher(rig.network.publish))) if publish else None
         voice_folder = stack.enter_context(closing(VoiceFolder(voices))) if voices else None
         pipeline = Pipeline(rig, source.picture_size)
+        broadcast = stack.enter_context(closing(Broadcast(publisher, rig))) if publisher else None
         claim_process()
         messages = stack.enter_context(jsonl.open("wb")) if jsonl else None
         for window in _with_progress(source):
@@ -102,10 +106,9 @@ def _with_progress(source: Recording) -> Iterable[Window]:
 class Broadcast:
     """Serves the messages and the voices as the live service does, at real speed."""
 
-    def __init__(self, rig: Rig, stack: ExitStack) -> None:
-        self._publisher = stack.enter_context(closing(Publisher(rig.network.publish)))
-        has_voices = rig.network.tap and rig.microphones
-        self._voices = stack.enter_context(closing(VoiceServer(rig.network))) if has_voices else None
+    def __init__(self, publisher: Publisher, rig: Rig) -> None:
+        self._publisher = publisher
+        self._voices = VoiceServer(rig.network) if rig.network.tap and rig.microphones else None
         self._started_t: float | None = None
 
     def add(self, snapshot: Snapshot, pipeline: Pipeline) -> None:
@@ -114,6 +117,10 @@ class Broadcast:
         self._publisher.send(snapshot)
         if self._voices:
             self._voices.offer(snapshot, pipeline)
+
+    def close(self) -> None:
+        if self._voices:
+            self._voices.close()
 
 
 class Summary:

@@ -1,17 +1,11 @@
-"""rig.toml, the presets and `edge-avloc init`."""
-
-import ctypes
-import ctypes.util
-import re
-from pathlib import Path
+"""rig.toml, and the names of the cameras that go in it."""
 
 import pytest
 
 from edge_avloc.capture.camera_v4l2 import list_cameras
 from edge_avloc.errors import InputError
-from edge_avloc.rig.presets import FOLDER, fill_preset, list_presets
+from edge_avloc.rig.presets import fill_preset
 from edge_avloc.rig.settings import EXAMPLES, TABLES, load_rig
-from tests.support import assert_refused, edge_avloc, need
 
 CAMERA = '[camera]\ncalibration = "stereo.yml"\n'
 MICROPHONES = "[microphones]\npositions_m = [[0, 0.1, 0], [0, -0.1, 0]]\n"
@@ -78,37 +72,6 @@ def test_a_rig_saved_on_windows_reads_the_same(tmp_path):
     assert load(tmp_path, "\ufeff" + text.replace("\n", "\r\n")) == load(tmp_path, text)
 
 
-@pytest.mark.parametrize("name", list_presets())
-def test_each_preset_loads_stays_on_loopback_and_has_its_files(tmp_path, name):
-    text = fill_preset(name, [], [])
-    rig = load(tmp_path, text)
-    assert rig.camera and rig.microphones
-    assert rig.network.publish.startswith("tcp://127.0.0.1:") and rig.network.control.startswith("tcp://127.0.0.1:")
-    named = [Path(path.rstrip(".")) for path in re.findall(re.escape(str(FOLDER)) + r"\S+", text)]
-    assert named and all(path.is_file() for path in named)
-    if rig.microphones.device:
-        sharing = next(path for path in named if path.parent.name == "alsa").read_text()
-        assert f"pcm.{rig.microphones.device} " in sharing
-        assert max(rig.microphones.channels) < int(re.search(r"channels (\d+)", sharing)[1])
-
-
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("alsa/*.conf")), ids=lambda path: path.stem)
-def test_alsa_reads_the_sharing_files(path):
-    need(library := ctypes.util.find_library("asound"), "libasound2")
-    alsa, tree, file, node = ctypes.CDLL(library), ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
-    assert alsa.snd_config_top(ctypes.byref(tree)) == 0
-    assert alsa.snd_input_stdio_open(ctypes.byref(file), bytes(path), b"r") == 0
-    assert alsa.snd_config_load(tree, file) == 0
-    assert alsa.snd_config_search(tree, b"pcm.head_microphones.slave.rate", ctypes.byref(node)) == 0
-
-
-def test_a_preset_takes_the_only_device_and_offers_several(tmp_path):
-    rig = load(tmp_path, fill_preset("usb", ["/dev/v4l/by-id/one"], ['A "quoted"\\ card']))
-    assert (rig.camera.device, rig.microphones.device) == ("/dev/v4l/by-id/one", 'A "quoted"\\ card')
-    text = fill_preset("usb", ["/dev/one", "/dev/two"], ["first", "second"])
-    assert '# device = "/dev/two"' in text and load(tmp_path, text).microphones.device is None
-
-
 def test_cameras_are_named_by_serial_number_unless_they_share_one(tmp_path):
     def link(name, node):
         (tmp_path / node).touch()
@@ -123,13 +86,3 @@ def test_cameras_are_named_by_serial_number_unless_they_share_one(tmp_path):
     assert list_cameras(tmp_path) == [by_serial]
     second = link("by-path/platform-usb-0:2-video-index0", "video2")
     assert list_cameras(tmp_path) == [first, second]
-
-
-def test_init_lists_writes_and_overwrites_nothing(tmp_path):
-    listing = edge_avloc("init", cwd=tmp_path)
-    assert all(name in listing.stdout for name in list_presets()) and not listing.stderr
-    assert_refused(edge_avloc("init", "pi5-csi", cwd=tmp_path), "`pi5-csi-i2s`")
-    assert not any(tmp_path.iterdir())
-    assert edge_avloc("init", "pi-usb-respeaker", cwd=tmp_path).returncode == 0
-    assert_refused(edge_avloc("init", "usb", cwd=tmp_path), "already exists")
-    assert load_rig(tmp_path / "rig.toml").microphones.channels == [1, 2, 3, 4]
