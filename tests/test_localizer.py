@@ -133,12 +133,12 @@ def test_memory_is_bounded_if_nobody_polls_and_the_newest_is_kept(localizer):
     for step in range(1500):
         localizer.push_frame(WALL, t := step / 10)
         localizer.push_sound(NOISE[:1600], t, RATE_HZ)
-        localizer.report_pose(step, t=t)
+        localizer.report_pose(step / 100, t=t)
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < 80e6  # of the 940 MB pushed
     last = localizer.poll()[-1]
-    assert last.t > 149.7 and last.head.yaw_deg > 1495 and last.health.overruns + last.seq + 1 == round(last.t / 0.12)
+    assert last.t > 149.7 and last.head.yaw_deg > 14.9 and last.health.overruns + last.seq + 1 == round(last.t / 0.12)
 
 
 def test_reports_hold_from_their_time_or_from_the_newest_push(localizer):

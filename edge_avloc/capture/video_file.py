@@ -50,7 +50,8 @@ class VideoFile:
             stream, start_s, last_t = _moving_pictures(container), _start_s(container), -math.inf
             stream.codec_context.thread_count = 1
             packets, tick_s = self._packets(container, stream), float(stream.time_base)
-            for item in (packet for packet in packets if packet.size) if self.is_jpeg else _decoded(packets):
+            items: Iterator[Any] = (packet for packet in packets if packet.size) if self.is_jpeg else _decoded(packets)
+            for item in items:
                 t = -math.inf if item.pts is None else round(item.pts * tick_s - start_s, 6)
                 if not last_t < t < max(last_t, 0) + MAX_GAP_S:  # it has no time, or the file's clock has a break
                     t = max(last_t + self.period_s, 0)

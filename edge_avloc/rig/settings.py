@@ -152,7 +152,8 @@ class Rig(Struct, frozen=True):
 
     @property
     def calibration_paths(self) -> list[Path]:
-        return [in_any_case(self.path.parent / name) for name in as_list(self.camera and self.camera.calibration)]
+        names = as_list(self.camera.calibration) if self.camera else []
+        return [in_any_case(self.path.parent / name) for name in names]
 
 
 TABLES: dict[str, type[Struct]] = {

@@ -109,7 +109,9 @@ def _bgr_or_grey(picture: Any) -> Picture:
 
     def convert(_colour: bool) -> np.ndarray:
         pixels = np.asarray(picture)
-        return np.require(pixels.reshape(shape) if is_grey else pixels[..., :3], requirements="CW")
+        return np.require(
+            pixels.reshape(shape) if is_grey else pixels[..., :3], requirements=["C_CONTIGUOUS", "WRITEABLE"]
+        )
 
     return LazyPicture(shape, convert)
 
