@@ -11,7 +11,7 @@ from edge_avloc.capture.recorder import Recorder
 from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S, Control
 from edge_avloc.rig.settings import DEFAULT_RIG, Rig, load_rig
-from edge_avloc.service.history import recall
+from edge_avloc.service.history import HistoryReader
 from edge_avloc.service.signals import until_stopped
 from edge_avloc.service.tap import find_service, live_windows
 from edge_avloc.service.tapped import Tapped
@@ -35,7 +35,7 @@ def main(folder: Path, rig_path: Path | None, seconds: float | None, last_s: flo
 
 def _save_live(folder: Path, rig_path: Path | None, seconds: float) -> None:
     tap = None if rig_path or DEFAULT_RIG.exists() else find_service(None)
-    rig = recall(tap)[0].rig if tap else load_rig(rig_path)
+    rig = HistoryReader(tap).recalled.rig if tap else load_rig(rig_path)
     with _Take(folder, rig) as take, live_windows(rig) as windows:
         for count, tapped in enumerate(until_stopped(windows), 1):
             was_empty = take.recorder.is_empty
@@ -56,14 +56,14 @@ def _save_history(folder: Path, rig_path: Path | None, last_s: float) -> None:
             "--last needs a running service that has its tap, and none was found. Start it with `keep_s = 60` under "
             "[history] in its rig, or give the running one's rig with --rig."
         )
-    recalled, windows = recall(tap, last_s)
-    rig = recalled.rig
+    history = HistoryReader(tap)
+    rig = history.recalled.rig
     if not rig.history.keep_s:
         raise InputError(
             f"The service keeps no history. Add `keep_s = 60` under [history] in {rig.path}, and restart it."
         )
     with _Take(folder, rig) as take:
-        for tapped in windows:
+        for tapped in history.windows(last_s):
             take.add(tapped)
         if take.recorder.is_empty:
             raise take.nothing_error()

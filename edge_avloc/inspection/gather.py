@@ -1,13 +1,19 @@
 """Copies the last clustering out as `Internals`. None of this runs unless someone asks."""
 
+import math
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
+from edge_avloc.fusion.clustering import Clustering
 from edge_avloc.fusion.tracker import Tracker
 from edge_avloc.hearing.ears import Ears
-from edge_avloc.inspection.internals import Cluster, Internals, Point
+from edge_avloc.inspection.internals import Cluster, Internals, Pixel, Point
 from edge_avloc.observations.heard import Heard
-from edge_avloc.observations.seen import Seen
+from edge_avloc.observations.seen import Seen, Sighting
 from edge_avloc.vision.optics import Optics
+
+Projection = Callable[[np.ndarray], list[Pixel] | None]  # from the head frame into each camera's picture
 
 
 def inspect(
@@ -19,42 +25,48 @@ def inspect(
     faults: dict[str, str],
 ) -> Internals:
     clustering = tracker.clustering
-    m, itds, array = clustering.mixture, clustering.itds, clustering.array
-    ids = [*(track.id for track in clustering.tracks), None]
-    classes = [*range(len(clustering.tracks)), -1]
-    itd_classes = m.itd_posterior[: len(itds.band), classes].argmax(axis=1)
-    centres_s = np.vstack([clustering.itd_means_s, np.zeros(len(array.pairs))])[itd_classes]
-    period_s = itds.period_s[:, None]
-    spread_s = float(np.sqrt(np.median(itds.variance_s2))) if len(itds.band) else 0.0
-
-    points = [
-        Point(pixels, tuple(centre.tolist()), track.id)
-        for track in tracker.tracks
-        if track.face and optics
-        for centre, offset in zip(track.face.points_m, track.face.offsets_m)
-        if (pixels := optics.frame_pixels(centre + offset))
-    ]
+    seconds, owners = _assign_itds(clustering)
+    places = ears.wiring.places if ears else ()
+    faces = [(track.id, track.face) for track in tracker.tracks if track.face]
     return Internals(
-        frame_t=seen.t if seen else None,
-        points=points,
-        pairs=[(ears.wiring.places[i], ears.wiring.places[j]) for i, j in ears.array.pairs]
-        if ears and ears.array
-        else [],
-        longest_itd_s=array.longest_itd_s,
-        itds_s=(itds.seconds - period_s * np.rint((itds.seconds - centres_s) / period_s)).tolist(),
-        itd_reliabilities=itds.reliability.tolist(),
-        itd_owners=[ids[n] for n in itd_classes],
-        clusters=[
-            Cluster(
-                t.id,
-                m.itd_mean[n].tolist(),
-                spread_s * m.itd_scale[n].item() ** 0.5,
-                m.itd_share[n].item(),
-                t.weight.value,
-            )
-            for n, t in enumerate(clustering.tracks)
-        ],
+        points=[point for owner, face in faces if optics for point in _points(face, owner, optics.frame_pixels)],
+        pairs=[(places[i], places[j]) for i, j in heard.array.pairs] if heard and heard.array else [],
+        longest_itd_s=clustering.array.longest_itd_s,
+        itds_s=seconds.tolist(),
+        itd_reliabilities=clustering.itds.reliability.tolist(),
+        itd_owners=owners,
+        clusters=_clusters(clustering),
         speech_probability=heard.speech.highest if heard else 0.0,
         faults=faults,
-        lips={t.id: t.face.lips for t in clustering.tracks if t.id and t.face and t.face.lips is not None},
+        lips={owner: face.lips for owner, face in faces if owner and face.lips is not None},
     )
+
+
+def _points(face: Sighting, owner: int | None, project: Projection) -> Iterator[Point]:
+    for centre_m, offset_m in zip(face.points_m, face.offsets_m):
+        if pixels := project(centre_m + offset_m):
+            yield Point(pixels, tuple(centre_m.tolist()), owner)
+
+
+def _assign_itds(clustering: Clustering) -> tuple[np.ndarray, list[int | None]]:
+    """Each cell's ITDs, unwrapped toward its likeliest source, and that source's id."""
+    itds, ids = clustering.itds, [*(track.id for track in clustering.tracks), None]
+    columns = [*range(len(clustering.tracks)), -1]  # the last is the outliers'
+    classes = clustering.mixture.itd_posterior[: len(itds.band), columns].argmax(axis=1)
+    centres_s = np.vstack([clustering.itd_means_s, np.zeros(len(clustering.array.pairs))])[classes]
+    period_s = itds.period_s[:, None]
+    return itds.seconds - period_s * np.rint((itds.seconds - centres_s) / period_s), [ids[n] for n in classes]
+
+
+def _clusters(clustering: Clustering) -> list[Cluster]:
+    mixture, itds = clustering.mixture, clustering.itds
+    spread_s = math.sqrt(np.median(itds.variance_s2)) if len(itds.band) else 0.0
+    return [
+        Cluster(
+            id=track.id,
+            itd_s=mixture.itd_mean[n].tolist(),
+            itd_spread_s=spread_s * math.sqrt(mixture.itd_scale[n]),
+            itd_share=mixture.itd_share[n].item(),
+        )
+        for n, track in enumerate(clustering.tracks)
+    ]

@@ -8,11 +8,11 @@ Pixel = tuple[float, float]  # in one camera's picture at its full size
 
 
 class Point(Struct, array_like=True):
-    """One stereo-matched interest point."""
+    """One interest point of a face."""
 
-    pixels: tuple[Pixel, Pixel]  # in the frame's first and second picture
+    pixels: list[Pixel]  # in each camera's picture, as it arrives
     position_m: Vector  # where it puts the centre of its face, in the head frame
-    owner: int | None  # a person's id; null for an outlier
+    owner: int | None  # a person's id; null for a face that is not yet a person
 
 
 class Cluster(Struct):
@@ -22,12 +22,10 @@ class Cluster(Struct):
     itd_s: list[float]  # for each pair
     itd_spread_s: float
     itd_share: float
-    audio_weight: float  # the filter's λ
 
 
 class Internals(Struct):
-    frame_t: float | None  # of the frame that was used
-    points: list[Point]
+    points: list[Point]  # of the last picture that was looked at
     pairs: list[tuple[int, int]]  # indices into the rig's microphones; an ITD is positive if the first hears first
     longest_itd_s: float
     itds_s: list[list[float]]  # (cells, pairs), each unwrapped toward its likeliest source
@@ -36,4 +34,4 @@ class Internals(Struct):
     clusters: list[Cluster]
     speech_probability: float
     faults: dict[str, str]  # code: cause and remedy, for what the pipeline itself found in `health.warnings`
-    lips: dict[int, float] = {}  # for each id whose lips were measured, as in `Sighting`
+    lips: dict[int, float]  # for each id whose lips were measured, as in `Sighting`

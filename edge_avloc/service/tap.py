@@ -37,16 +37,15 @@ class Tap:
         self._history = history.History(rig)
 
     def offer(self, window: Window, snapshot: Snapshot, pipeline: "Pipeline") -> None:
-        tapped = Tapped(window, self._rig, self._standing, snapshot)
-        self._standing = standing_after(window, self._standing)
-        self._history.add(tapped, snapshot)
+        standing, self._standing = self._standing, standing_after(window, self._standing)
+        self._history.add(window, snapshot, standing)
         while cast(int, self._socket.get(zmq.EVENTS)) & POLLIN:
             change = self._socket.recv()  # sent for the first to subscribe and for the last to leave
             if change[1:] in (WINDOWS, INTERNALS):
                 (self._wishes.add if change[:1] == b"\x01" else self._wishes.discard)(change[1:])
         if WINDOWS in self._wishes:
-            tapped.internals = pipeline.internals() if INTERNALS in self._wishes else None
-            self._socket.send(pack(tapped), copy=False)
+            internals = pipeline.internals() if INTERNALS in self._wishes else None
+            self._socket.send(pack(Tapped(window, self._rig, standing, snapshot, internals)), copy=False)
 
     def close(self) -> None:
         self._socket.close()

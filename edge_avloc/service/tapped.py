@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,7 +14,6 @@ from edge_avloc.messages import Control, Snapshot
 from edge_avloc.rig.settings import Rig
 from edge_avloc.windows.window import Window
 
-Message = TypeVar("Message")
 LASTING = ("head", "base", "robot_speaking")  # what holds until the robot says otherwise
 
 
@@ -37,7 +36,7 @@ def pack(message: object) -> bytes:
     return msgspec.msgpack.encode(message, enc_hook=_pack_other)
 
 
-def unpack(data: bytes | memoryview, kind: type[Message]) -> Message:
+def unpack(data: bytes | memoryview, kind: Any) -> Any:
     try:
         return msgspec.msgpack.decode(data, type=kind, dec_hook=_unpack_other)
     except msgspec.DecodeError:

@@ -13,7 +13,7 @@ import zmq
 from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.rig.settings import Endpoints
-from edge_avloc.service.history import MESSAGES_S, Moment, has_sound, recall
+from edge_avloc.service.history import MESSAGES_S, HistoryReader, Moment, has_sound
 from edge_avloc.service.tap import TapReader, find_service, usual_network
 from edge_avloc.service.tapped import Tapped
 
@@ -113,7 +113,7 @@ class Follower:
         last = moments[-1].snapshot if moments else None
         if not last or (last.run_id, last.seq + 1) != (snapshot.run_id, snapshot.seq):  # the service knows the rest
             moments.clear()
-            moments.extend(moment for moment in recall(tap)[0].moments if moment.snapshot.seq < snapshot.seq)
+            moments.extend(each for each in HistoryReader(tap).recalled.moments if each.snapshot.t < snapshot.t)
         moments.append(Moment(snapshot, has_sound(tapped.window)))
         with self._changed:
             self._newest, self.problem = News(tapped, list(moments)), STALLED

@@ -13,6 +13,7 @@ from edge_avloc.windows.window import Frame
 HEAD_MARGIN = 1.35  # from the points' reach to a ring that clears the face
 FARTHEST_MM = 5000  # where a depth picture's colours end
 DOTS_FROM_PX = 14  # in a smaller ring they would hide the face
+RANGE_TAG_PX = 90  # where these do not fit side by side, a tag is the id alone
 TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
@@ -64,6 +65,7 @@ class Pictures:
 
 def _mark(panel: Panel, places: np.ndarray, owners: list[int | None], people: list[Person]) -> None:
     tags, hidden = [], set()
+    has_room = len(set(owners) - {None}) * RANGE_TAG_PX <= panel.width
     for person in people:
         own = places[[owner == person.id for owner in owners]]
         if not len(own) or not person.position_m:
@@ -75,7 +77,7 @@ def _mark(panel: Panel, places: np.ndarray, owners: list[int | None], people: li
             panel.circle(centre, radius + 5, INK, 3)
         if radius < DOTS_FROM_PX:
             hidden.add(person.id)
-        words = f"{person.id}  {math.hypot(*person.position_m):.1f} m"
+        words = f"{person.id}: {math.hypot(*person.position_m):.1f} m" if has_room else str(person.id)
         tags.append(Tag(person.id, words, centre, radius + 5))
     for place, owner in zip(places, owners):
         if owner not in hidden:

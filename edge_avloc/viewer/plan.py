@@ -39,7 +39,7 @@ class Plan:
         tags = [self._draw_person(panel, person, person.id == snapshot.speaker) for person in snapshot.people]
         self._draw_robot(panel, snapshot.head, snapshot.robot_speaking)
         panel.title("From above", f"{snapshot.t:.1f} s" if snapshot.t_unix is None else "")
-        poses = [(name, pose) for name, pose in (("neck", snapshot.head), ("look_at", snapshot.look_at)) if pose]
+        poses = [(name, pose) for name, pose in (("neck", snapshot.head), ("target", snapshot.look_at)) if pose]
         for row, (name, pose) in enumerate(poses):
             panel.keep_clear(panel.text(f"{name}: {_in_words(pose)}", (MARGIN, 42 + 19 * row), anchor=0))
         panel.tags(tags)

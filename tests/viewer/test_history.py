@@ -5,9 +5,11 @@ import os
 from contextlib import closing
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
+from edge_avloc.capture.camera import Shot
 from edge_avloc.capture.recording import Recording
 from edge_avloc.commands import record
 from edge_avloc.errors import InputError
@@ -31,6 +33,14 @@ def play(tap, steps):
         offer(tap, step, seq, START_T + step[0].end_t, "run")
 
 
+def kept(rig, last_s=600.0):
+    return list(history.HistoryReader(find_tap(rig)).windows(last_s))
+
+
+def allow_bytes(monkeypatch, limit):
+    monkeypatch.setattr(history, "MEMORY_SHARE", limit / os.sysconf("SC_PHYS_PAGES") / os.sysconf("SC_PAGE_SIZE"))
+
+
 def replayed(folder):
     source = Recording(folder)
     return [snapshot for _, snapshot, _ in run(source.rig, source)]
@@ -51,8 +61,8 @@ def test_the_history_of_each_kind_of_head_replays_to_the_same_people(played, net
         play(tap, steps)
         record.main(tmp_path / "out", write_rig(tmp_path, network), None, 60.0)
     snapshots = replayed(tmp_path / "out")
-    assert abs(len(snapshots) - len(steps)) <= 1
-    assert_same_people(snapshots[-1], steps[len(snapshots) - 1][1])
+    assert len(snapshots) == len(steps)
+    assert_same_people(snapshots[-1], steps[-1][1])
 
 
 def test_it_keeps_only_the_last_seconds_with_the_poses_and_the_voice_that_held_before_them(network, tmp_path):
@@ -70,7 +80,7 @@ def test_it_keeps_only_the_last_seconds_with_the_poses_and_the_voice_that_held_b
     with closing(Tap(keeping(rig, 1.2))) as tap:
         play(tap, steps)
         result = edge_avloc("record", tmp_path / "out", "--last", 30, "--rig", write_rig(tmp_path, network))
-        assert len(list(history.recall(find_tap(rig), 0.6)[1])) == 5
+        assert len(kept(rig, 0.6)) == 5
     assert "Saved 1.2 s" in result.stdout and "keeps at most 1.2 s" in result.stderr
     saved = list(Recording(tmp_path / "out"))
     assert saved[0].controls == [Control(0.0, neck, base, True)]
@@ -83,12 +93,35 @@ def test_it_keeps_only_the_last_seconds_with_the_poses_and_the_voice_that_held_b
 
 def test_it_never_takes_more_than_its_share_of_the_memory(played, monkeypatch, caplog):
     rig, steps = played("stereo")
-    limit = 5.5 * (steps[0][0].frames[0].pictures[0].nbytes + steps[0][0].sound.samples.nbytes)
-    monkeypatch.setattr(history, "MEMORY_SHARE", limit / os.sysconf("SC_PHYS_PAGES") / os.sysconf("SC_PAGE_SIZE"))
+    allow_bytes(monkeypatch, 5.5 * (steps[0][0].frames[0].pictures[0].nbytes + steps[0][0].sound.samples.nbytes))
     with closing(Tap(keeping(rig, 600))) as tap:
         play(tap, steps)
-        assert [tapped.snapshot.seq for tapped in history.recall(find_tap(rig), 600.0)[1]] == [15, 16, 17, 18, 19]
+        assert [tapped.snapshot.seq for tapped in kept(rig)] == [15, 16, 17, 18, 19]
     assert caplog.text.count("The history keeps only") == 1
+
+
+@pytest.mark.parametrize(
+    ("pixel_format", "limit", "is_exact"), [("I420", 7e6, True), ("I420", 3e6, False), ("GREY", 3e6, False)]
+)
+def test_raw_pictures_are_compressed_only_where_they_would_not_fit(played, monkeypatch, pixel_format, limit, is_exact):
+    rig, steps = played("single")
+    window, *rest = steps[-1]
+    code = cv2.COLOR_BGR2YUV_I420 if pixel_format == "I420" else cv2.COLOR_BGR2GRAY
+    shot = Shot(0.0, window.frames[0].size, pixel_format, cv2.cvtColor(window.frames[0].colour()[0], code).ravel())
+    frame = replace(window.frames[0], pictures=(shot.picture(),))
+    allow_bytes(monkeypatch, limit)
+    with closing(
+        Tap(
+            keeping(
+                changed(rig, camera=changed(rig.camera, format=pixel_format, command="camera", size=shot.size)), 1.2
+            )
+        )
+    ) as tap:
+        play(tap, [(replace(window, end_t=step[0].end_t, frames=[frame, frame]), *rest) for step in steps])
+        windows = [tapped.window for tapped in kept(rig)]
+    assert [len(window.frames) for window in windows] == 10 * [1]
+    psnr_db = cv2.PSNR(windows[-1].frames[0].colour()[0], frame.colour()[0])
+    assert psnr_db > 35 and (psnr_db > 100) == is_exact
 
 
 def test_by_default_no_picture_or_sound_is_kept_and_last_says_how_to_change_that(played, network, tmp_path):
@@ -96,7 +129,7 @@ def test_by_default_no_picture_or_sound_is_kept_and_last_says_how_to_change_that
     path = write_rig(tmp_path, network)
     with closing(Tap(rig)) as tap:
         play(tap, steps)
-        assert not list(history.recall(find_tap(rig), 600.0)[1])
+        assert not kept(rig)
         assert not os.stat(f"{find_tap(rig)}{history.SUFFIX}").st_mode & 0o077
         assert_refused(edge_avloc("record", tmp_path / "out", "--last", 5, "--rig", path), "keep_s = 60", "restart")
     with closing(Tap(keeping(rig, 60))), pytest.raises(InputError, match="still starting"):

@@ -110,6 +110,8 @@ def test_it_learns_each_kind_of_head_from_the_service(played, page, kind):
         assert texts(page, ".id") == [str(person.id) for person in steps[-1][1].people] != []
         assert bool(boxes(page, ".timeline")) == bool(boxes(page, ".meter")) == (kind != "camera only")
         assert all(box["width"] > box["height"] for box in boxes(page, ".picture"))  # upright, however it is mounted
+        assert max(box["right"] for box in boxes(page, ".panel")) < boxes(page, "aside")[0]["left"]
+        assert max(box["bottom"] for box in boxes(page, ".panel")) <= page.execute_script("return innerHeight")
 
 
 def test_it_follows_a_restart_with_other_channels_and_another_sense(played, page):
