@@ -17,7 +17,7 @@ from edge_avloc.service.tap import find_service, live_windows
 from edge_avloc.service.tapped import Tapped
 
 log = logging.getLogger(__name__)
-FIRST_DATA_S = 4.0
+FIRST_DATA_S = 8.0  # a slow camera is awaited for seven
 PUBLISHED = "published.jsonl"  # what the service said at the time; a replay does not read it
 
 

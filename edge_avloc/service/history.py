@@ -31,6 +31,7 @@ MESSAGES_S = 30.0
 MEMORY_SHARE = 0.2  # of the board's
 JPEG_QUALITY = 90
 PATIENCE_S = 10.0
+QUEUE = 1000  # one answer waits at most, but libzmq counts late, and drops what it takes for too many
 
 
 class Moment(Struct, frozen=True):
@@ -60,7 +61,7 @@ class History:
         self._lock = threading.Lock()
         self._context = zmq.Context()  # with its own I/O thread, so that no message queues behind a recording
         place = PrivateSocket(rig.network.publish, rig.network.tap, SUFFIX)
-        self._socket, self._path = place.bind(self._context, zmq.REP, queue=1)
+        self._socket, self._path = place.bind(self._context, zmq.REP, QUEUE)
         threading.Thread(target=self._answer, name="history", daemon=True).start()
 
     def add(self, window: Window, snapshot: Snapshot, standing: Control) -> None:
@@ -145,7 +146,7 @@ class HistoryReader:
                 yield tapped
 
     def _connect(self) -> zmq.Socket:
-        socket = zmq.Context.instance().socket(zmq.REQ)
+        socket: zmq.Socket = zmq.Context.instance().socket(zmq.REQ)
         socket.linger = 0
         socket.connect(self._endpoint)
         return socket

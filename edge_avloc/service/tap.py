@@ -58,8 +58,9 @@ class TapReader:
 
     def __init__(self, path: Path, *, internals: bool = False, newest: bool = False) -> None:
         self._socket: zmq.Socket = zmq.Context.instance().socket(zmq.SUB)
-        self._socket.linger, self._socket.rcvhwm = 0, 50
-        self._socket.conflate = newest and not internals  # it would drop one of two subscriptions, too
+        self._socket.set(zmq.LINGER, 0)
+        self._socket.set(zmq.RCVHWM, 50)
+        self._socket.set(zmq.CONFLATE, newest and not internals)  # it would drop one of two subscriptions, too
         for wish in (INTERNALS, WINDOWS) if internals else (WINDOWS,):
             self._socket.subscribe(wish)
         self._socket.connect(f"ipc://{path}")

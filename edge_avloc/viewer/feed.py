@@ -51,21 +51,20 @@ class Feed:
         self._follower = follower
         self._drawing = threading.Lock()
         self._figure: Figure | None = None
-        self._shown: Snapshot | None = None
+        self._run_id = ""
         self._aspect = USUAL_ASPECT
 
     def next_state(self, wish: Wish) -> State | Problem:
         if not (news := self._follower.next()):
             return Problem(self._follower.problem)
-        tapped, shown = news.tapped, self._shown
-        snapshot = tapped.snapshot
+        tapped, snapshot = news.tapped, news.tapped.snapshot
         assert snapshot and tapped.internals
         with self._drawing:
-            if not (self._figure and shown and shown.run_id == snapshot.run_id):  # a new run may have a new rig
-                self._figure = Figure(tapped.rig)
-            elif snapshot.t - shown.t > HELD_S:
+            if not self._figure or snapshot.run_id != self._run_id:  # a new run may have a new rig
+                self._figure, self._run_id = Figure(tapped.rig), snapshot.run_id
+            elif snapshot.t - self._figure.t > HELD_S:
                 self._figure.pictures = None
-            figure, self._shown = self._figure, snapshot
+            figure = self._figure
             figure.update(tapped.window, snapshot, tapped.internals)
             if figure.pictures:
                 self._aspect = figure.pictures.size[0] / figure.pictures.size[1]

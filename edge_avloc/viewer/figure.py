@@ -3,14 +3,14 @@
 import numpy as np
 
 from edge_avloc.inspection.internals import Internals
-from edge_avloc.messages import Bearing, Snapshot
+from edge_avloc.messages import Snapshot
 from edge_avloc.rig.settings import Rig
 from edge_avloc.service.history import has_sound
 from edge_avloc.viewer.drawing import BACKGROUND, INK, Panel
 from edge_avloc.viewer.histogram import Histogram
 from edge_avloc.viewer.pictures import Pictures
 from edge_avloc.viewer.plan import Plan
-from edge_avloc.viewer.reasons import draw_reasons, reasons
+from edge_avloc.viewer.reasons import Reasons, draw_reasons, reasons, steady
 from edge_avloc.windows.window import Window
 
 FIRST, SECOND, CAMERA, DEPTH = "First camera", "Second camera", "Camera", "Depth"
@@ -31,11 +31,14 @@ class Figure:
         self.boxes = _lay_out([*self.panels, REASONS])  # in the whole figure, whose size depends on the rig alone
         self.size = WIDTH_PX, max(top + height for _, top, _, height in self.boxes.values()) + GAP_PX
         self.pictures: Pictures | None = None
+        self.t, self.reasons = 0.0, Reasons("", None, [])  # of the last window
 
     def update(self, window: Window, snapshot: Snapshot, internals: Internals) -> None:
-        self._snapshot, self._internals, self._has_sound = snapshot, internals, has_sound(window)
-        self._bearing: Bearing | None = next((c.bearing for c in reversed(window.controls) if c.bearing), None)
-        self.reasons = reasons(snapshot, internals, self._has_sound)
+        self._has_sound = has_sound(window)
+        why = reasons(snapshot, internals, self._has_sound)
+        steady(why, self.reasons, snapshot.t - self.t)
+        self.t, self.reasons, self._snapshot, self._internals = snapshot.t, why, snapshot, internals
+        self._bearing = next((control.bearing for control in reversed(window.controls) if control.bearing), None)
         if window.frames and self._rig.camera:  # a slow camera leaves some windows without one; its last stays up
             self.pictures = Pictures(window.frames[-1], internals.points, self._rig.camera.rotation_deg)
         elif window.camera_lost:

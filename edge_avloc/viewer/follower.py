@@ -122,7 +122,8 @@ class Follower:
     def _why_no_tap(self) -> str:
         """Listens for a moment where the messages would be."""
         publish = (self._network or self._last_network or usual_network()).publish
-        with zmq.Context.instance().socket(zmq.SUB) as socket, socket.get_monitor_socket(zmq.EVENT_CONNECTED) as events:
+        socket: zmq.Socket = zmq.Context.instance().socket(zmq.SUB)
+        with socket, socket.get_monitor_socket(zmq.EVENT_CONNECTED) as events:
             socket.linger = 0
             socket.subscribe(b"")
             socket.connect(publish.replace("//*:", "//127.0.0.1:"))

@@ -20,8 +20,8 @@ class Histogram:
         self._microphones, self._peak = microphones, LEAST_PEAK
 
     def draw(self, panel: Panel, internals: Internals, people: list[Person], hearing: bool) -> None:
+        panel.title("Time differences")
         if not (hearing and internals.pairs):
-            panel.title("Time differences")
             panel.notice("Needs two working microphones" if hearing else "No sound")
             return
         # The pair that best tells left from right, turned so that a voice on the left appears on the left.
@@ -31,7 +31,6 @@ class Histogram:
         sign = -1 if across_m[pair] > 0 else 1
         left, right = (channels[microphone] for microphone in internals.pairs[pair][::-sign])
         reach_s = REACH * internals.longest_itd_s
-        panel.title("Time differences", f"speech {internals.speech_probability:.0%}")
         _draw_axis(panel, reach_s, left, right)
 
         places = np.array([sign * itds_s[pair] / reach_s for itds_s in internals.itds_s])

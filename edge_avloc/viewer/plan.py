@@ -94,7 +94,7 @@ class Plan:
     def _draw_robot(self, panel: Panel, neck: HeadPose | None, speaking: bool) -> None:
         """The head always faces up, so it is the body beneath that turns. Its point is the base's front."""
         if neck:
-            corners = [(0, 34), (75, 24), (125, 24), (-125, 24), (-75, 24)]  # degrees, and points from the centre
+            corners = [(0, 40), (120, 25), (180, 17), (-120, 25)]  # degrees, and points from the centre
             panel.polygon([self._origin + far * _on_screen(deg - neck.yaw_deg) for deg, far in corners], NOBODY)
         panel.keep_clear(self._origin + np.array([(-24, -24), (24, 24)]))
         panel.circle(self._origin, ROBOT_PX, INK)

@@ -1,5 +1,6 @@
 """Why `speaker` is who it is: what speaks for each person, and the verdict in a sentence."""
 
+import math
 import textwrap
 from collections import defaultdict
 
@@ -10,7 +11,8 @@ from edge_avloc.inspection.internals import Internals
 from edge_avloc.messages import Snapshot
 from edge_avloc.viewer.drawing import FAINT, GRID, INK, MARGIN, Panel, colour_of
 
-BUSY_LIPS = 1.0  # the log ratio that fills the bar
+BUSY_LIPS = 0.7  # the log ratio that fills the bar: the mouth changes twice as much as the nose
+STEADY_S = 0.4
 HEADINGS = ("speaks", "sound", "lips", "faces")
 TOP_PX = 102  # above the first row
 ROW_PX = 32
@@ -30,6 +32,7 @@ class Cues(Struct):
 
 class Reasons(Struct):
     verdict: str
+    speech: float | None  # the probability that anyone in the room speaks
     cues: list[Cues]
 
 
@@ -38,17 +41,30 @@ def reasons(snapshot: Snapshot, internals: Internals, had_sound: bool) -> Reason
     for owner, reliability in zip(internals.itd_owners, internals.itd_reliabilities):
         cells[owner] += reliability
     all_cells = sum(internals.itd_reliabilities) or 1.0
+    lips = {owner: min(max(ratio / BUSY_LIPS, 0.0), 1.0) for owner, ratio in internals.lips.items()}
     cues = [
         Cues(
             id=person.id,
             probability=person.speaking_probability if had_sound else None,
             sound_share=cells[person.id] / all_cells if had_sound and internals.pairs else None,
-            lips=min(max(internals.lips[person.id] / BUSY_LIPS, 0.0), 1.0) if person.id in internals.lips else None,
+            lips=lips.get(person.id),
             facing=person.facing,
         )
         for person in snapshot.people
     ]
-    return Reasons(_verdict(snapshot, had_sound), cues)
+    return Reasons(_verdict(snapshot, had_sound), internals.speech_probability if had_sound else None, cues)
+
+
+def steady(new: Reasons, old: Reasons, elapsed_s: float) -> None:
+    """Averages the sound and the lips in `new` with the past: they come and go with each syllable."""
+    kept, before = math.exp(-abs(elapsed_s) / STEADY_S), {cues.id: cues for cues in old.cues}
+
+    def blend(now: float | None, then: float | None) -> float | None:
+        return now if now is None or then is None else now + kept * (then - now)
+
+    for cues in new.cues:
+        if earlier := before.get(cues.id):
+            cues.sound_share, cues.lips = blend(cues.sound_share, earlier.sound_share), blend(cues.lips, earlier.lips)
 
 
 def _verdict(snapshot: Snapshot, had_sound: bool) -> str:
@@ -70,7 +86,7 @@ def _verdict(snapshot: Snapshot, had_sound: bool) -> str:
 
 def draw_reasons(panel: Panel, why: Reasons, speaker: int | None) -> None:
     """A table with a row for each person. The page has the same as text."""
-    panel.title("Who speaks, and why")
+    panel.title("Who speaks, and why", "" if why.speech is None else f"speech {why.speech:.0%}")
     for row, line in enumerate(textwrap.wrap(why.verdict, panel.width // LETTER_PX)[:2]):
         panel.text(line, (MARGIN, 44 + 18 * row), INK, anchor=0)
     if not why.cues:

@@ -43,7 +43,7 @@ def head(kind, folder, scene=SCENE):
         across_px = scene.size[1] if kind == "rotated" else scene.size[0]
         fov_deg = math.degrees(2 * math.atan(across_px / 2 / scene.calibration.first.matrix[0, 0]))
         camera = Camera(
-            "depth" if kind == "depth" else "single", fov_deg=fov_deg, rotation_deg=90 * (kind == "rotated")
+            kind="depth" if kind == "depth" else "single", fov_deg=fov_deg, rotation_deg=90 * (kind == "rotated")
         )
         rig = changed(rig, camera=camera)
         windows = [replace(window, frames=[_one_camera(window.frames[0], camera, scene)]) for window in windows]

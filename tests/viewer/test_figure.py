@@ -105,6 +105,15 @@ def test_the_verdict_says_which_rule_chose_the_speaker(played, speaker, speaking
     assert reasons(changed(snapshot, speaker=speaker, people=people), internals, True).verdict == verdict
 
 
+def test_the_lips_are_averaged_over_a_few_windows(played):
+    rig, steps = played("stereo")
+    figure, shown = Figure(rig), []
+    for count, (window, snapshot, internals) in enumerate(steps[-12:]):
+        figure.update(window, snapshot, changed(internals, lips={1: 9.0 * (count % 2)}))
+        shown.append(figure.reasons.cues[0].lips)
+    assert 0.35 < min(shown[-2:]) < max(shown[-2:]) < 0.65
+
+
 def test_the_talkers_lips_and_share_of_the_sound_stand_out(played):
     steps = [step for step in played("stereo")[1] if step[1].speaker]
     cues = list(itertools.chain.from_iterable(reasons(*step[1:], True).cues for step in steps))

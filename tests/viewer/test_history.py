@@ -80,7 +80,7 @@ def test_it_keeps_only_the_last_seconds_with_the_poses_and_the_voice_that_held_b
     with closing(Tap(keeping(rig, 1.2))) as tap:
         play(tap, steps)
         result = edge_avloc("record", tmp_path / "out", "--last", 30, "--rig", write_rig(tmp_path, network))
-        assert len(kept(rig, 0.6)) == 5
+        assert {len(kept(rig, 0.6)) for _ in range(200)} == {5}  # often, since an answer might be dropped in a race
     assert "Saved 1.2 s" in result.stdout and "keeps at most 1.2 s" in result.stderr
     saved = list(Recording(tmp_path / "out"))
     assert saved[0].controls == [Control(0.0, neck, base, True)]

@@ -95,8 +95,10 @@ def test_the_page_shows_who_speaks_and_why_and_needs_nothing_from_elsewhere(play
         assert texts(page, "li:not(.speaker) .doing") == ["seen, turned away"]
         assert re.fullmatch(r"speaks (9\d|100)% sound [5-9]\d% lips 100%", " ".join(texts(page, ".speaker .meter")))
         assert re.fullmatch(r"speaks \d% sound \d% lips –", " ".join(texts(page, "li:not(.speaker) .meter")))
-        body = cv2.erode(near(picture(page, "From above"), NOBODY), np.ones((3, 3)))
-        assert np.argwhere(body)[:, 1].mean() > body.shape[1] / 2 + 2  # to the right of a head that is turned left
+        plan = picture(page, "From above")
+        around = plan[-80:, plan.shape[1] // 2 - 45 : plan.shape[1] // 2 + 45]  # the robot
+        body_px = np.argwhere(cv2.erode(near(around, NOBODY), np.ones((3, 3))))[:, 1] - 45
+        assert body_px.max() > 25 > -body_px.min()  # its point is to the right of a head that is turned left
         fetched = page.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
         assert all(name.startswith(viewer.url.partition("?")[0]) for name in fetched)
         assert not page.get_log("browser")
@@ -260,22 +262,22 @@ def test_a_phone_gets_one_column_with_text_at_its_full_size(played, page):
 def test_six_peoples_tags_do_not_cover_each_other_on_a_phone(played, page):
     set_screen(page, "phone")
     rig, steps = played("stereo", Scene(people=6, seconds=1.44))
-    with service(rig, steps[-1:]):
+    window, snapshot, internals = steps[-1]
+    assert len(snapshot.people) == 6
+    huddle = [changed(person, position_m=(2.0, 0.05 * person.id, 0.0)) for person in snapshot.people]
+    one_way = [changed(cluster, itd_s=[0.0]) for cluster in internals.clusters]
+    with service(rig, [(window, changed(snapshot, people=huddle), changed(internals, clusters=one_way))]):
         until(lambda: is_live(page))
-        assert len(steps[-1][1].people) == 6
         for name in ("First camera", "From above", "Time differences"):
             each(page, f'img[alt="{name}"]', "e.scrollIntoView()")
             until(lambda name=name: picture(page, name).shape[1] == 2 * 374)
-            pills = [whole_pill(picture(page, name), person.id) for person in steps[-1][1].people]
-            assert all(pill.any() for pill in pills) and np.sum(pills, axis=0).max() == 1
+            assert all(has_whole_tag(picture(page, name), person.id) for person in huddle)
 
 
-def whole_pill(pixels, person_id):
-    """Where that person's colour fills a disc as high as a tag, but for the letters on it."""
-    letters, disc = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (px, px)) for px in (15, 4 * PILL_RADIUS - 4))
-    return cv2.morphologyEx(
-        cv2.morphologyEx(near(pixels, colour_of(person_id)), cv2.MORPH_CLOSE, letters), cv2.MORPH_OPEN, disc
-    )
+def has_whole_tag(pixels, person_id):
+    """Whether that person's colour runs all the way round a circle just within a tag's edge."""
+    rim = cv2.circle(np.zeros((4 * PILL_RADIUS + 1,) * 2, np.uint8), (2 * PILL_RADIUS,) * 2, 2 * PILL_RADIUS - 4, 1)
+    return cv2.erode(near(pixels, colour_of(person_id)), rim, borderValue=0).any()
 
 
 @pytest.mark.parametrize("query", ["", "?key=guess"])

@@ -12,8 +12,12 @@ function doing({ state, facing }) {
   return facing === null ? state : `${state}, ${facing ? "facing" : "turned away"}`;
 }
 
+function percent(share) {
+  return share === null ? "–" : `${Math.round(100 * share)}%`;
+}
+
 function meter(name, share) {
-  const node = element("span", "meter", `${name} `, element("b", "", share === null ? "–" : `${Math.round(100 * share)}%`));
+  const node = element("span", "meter", `${name} `, element("b", "", percent(share)));
   node.style.setProperty("--share", share ?? 0);
   return node;
 }
@@ -65,6 +69,7 @@ export function showPeople(state) {
   }
   if (timeline?.robot.length) rows.push(otherRow("The robot's voice", { speaking: timeline.robot }, timeline));
   fill("heading", timeline ? "Who speaks, and why" : "Who is there");
+  fill("speech", timeline ? `speech ${percent(reasons.speech)}` : "");
   fill("verdict", timeline ? reasons.verdict : "This rig has no microphones, so it cannot tell who speaks.");
   fill("people", ...rows);
   fill("length", timeline ? `${timeline.length_s} s ago` : "");

@@ -58,7 +58,8 @@ async function showPanels(panels) {
   const names = panels.map((panel) => panel.name).join();
   if (figure.dataset.names !== names) {
     figure.dataset.names = names;
-    figure.replaceChildren(...panels.map(({ name }) => element("div", "panel", Object.assign(new Image(), { alt: name }))));
+    const images = panels.map(({ name }) => Object.assign(new Image(), { alt: name }));
+    figure.replaceChildren(...images.map((image) => element("div", "panel", image)));
   }
   const shown = panels.map(({ aspect, jpeg }, n) => {
     const box = figure.children[n];
