@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import pickle
+import re
 import zipfile
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ import yaml
 from edge_avloc.errors import InputError
 from edge_avloc.rig.calibration import Calibration, Lens, load_calibration, opencv_yaml
 from edge_avloc.rig.settings import Camera, Rig
+from tests.support import ROOT
 
 SIZE = (1280, 720)
 K1 = np.array([[700.0, 0, 650], [0, 702, 355], [0, 0, 1]])
@@ -165,7 +167,7 @@ def test_every_layout_gives_the_same_cameras(tmp_path, layout):
 @pytest.mark.parametrize("layout", sorted(LAYOUTS.keys() - {"npz"}))
 @pytest.mark.parametrize("ending", [" \r\n", "\r"])
 def test_files_from_other_editors(tmp_path, layout, ending):
-    saved = ["\ufeff" + ("\n" + text).replace("\n", ending) for text in LAYOUTS[layout]]
+    saved = ["\ufeff" + ("\n" + text).replace("\n", ending).replace(": ", ":\xa0") for text in LAYOUTS[layout]]
     assert np.allclose(pixels(load(tmp_path, *saved).fitted_to(SIZE)), pixels(TRUE), atol=1e-6)
 
 
@@ -393,3 +395,8 @@ def test_real_files(shared, tmp_path, pattern, size, expected):
     assert found.off_centre(size) < 0.06
     assert found.first.fisheye == ("fisheye" in pattern or "equidistant" in pattern)
     assert (found.translation_m[0] > 0) == ("swapped" in pattern)
+
+
+def test_the_example_in_the_docs_loads(tmp_path):
+    example = re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/calibration.md").read_text())[1]
+    assert load(tmp_path, example).baseline_m == pytest.approx(0.06)

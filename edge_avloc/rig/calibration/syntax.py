@@ -42,7 +42,7 @@ def read_entries(path: Path) -> list[Entries]:
             return [_npz(data)]
         if data.startswith((b"\x80", b"\x93NUMPY")):
             raise ValueError("it is a pickle or a single array, where `numpy.savez` is needed")
-        lines = read_text(path, WHAT).splitlines()
+        lines = read_text(path, WHAT).replace("\N{NO-BREAK SPACE}", " ").splitlines()  # as pasted from a web page
         text = "\n".join(lines)
         if text.lstrip().startswith("<"):
             return [_xml(text)]
