@@ -67,7 +67,7 @@ class Pipeline:
         robot, tracker, end_t = self.robot, self.tracker, window.end_t
         self._seq += 1
         robot.hear_from(window.controls, end_t)
-        self._look(window.frames[-1] if window.frames else None, end_t)
+        self._look(window.frames, end_t)
         self._listen(window)
         self.monitors.poses.update(robot)
         pose = robot.pose(end_t)
@@ -78,7 +78,11 @@ class Pipeline:
             listed = report.nearest(listed, pose.origin, MAX_PEOPLE)
             health.warnings.append(f"There are more than {MAX_PEOPLE} people; only the nearest are listed.")
         self._speaker = speaker = choose_speaker(self._speaker, listed, end_t)
-        ahead_s, array, head = end_t - tracker.t, tracker.clustering.array, robot.head(end_t)
+        ahead_s, array, head = (
+            end_t - tracker.t,
+            tracker.clustering.array if tracker.is_directional else None,
+            robot.head(end_t),
+        )
         return Snapshot(
             run_id=self._run_id,
             seq=self._seq,
@@ -103,9 +107,10 @@ class Pipeline:
         """The code of each fault that stands, with its cause and remedy."""
         return self.monitors.faults
 
-    def _look(self, frame: Frame | None, end_t: float) -> None:
+    def _look(self, frames: list[Frame], end_t: float) -> None:
+        frame, reads_lips = frames[-1] if frames else None, self.tracker.floor.reads_lips
         eyes, watch, robot, tracker = self.eyes, self.monitors.camera, self.robot, self.tracker
-        is_urgent = end_t < self._alert_t or tracker.is_restless or (watch and watch.faults)
+        is_urgent = reads_lips or end_t < self._alert_t or tracker.is_restless or (watch and watch.faults)
         is_talk = bool(self.heard and self.heard.speech.is_open)
         self._frame_t = frame.t if frame else self._frame_t
         if not (eyes and watch and frame and (is_urgent or eyes.is_due(frame.t, is_talk))):
@@ -121,7 +126,7 @@ class Pipeline:
             return
         robot.look(frame.t, eyes.turn(view, robot.expected_turn(frame.t)))
         pose = robot.pose(frame.t)
-        self.seen = eyes.look(view, tracker.expectations(pose, self._seq))
+        self.seen = eyes.look(view, tracker.expectations(pose, self._seq), frames if reads_lips else None)
         tracker.see(self.seen, pose, robot.doubt_rad(frame.t))
         watch.compare(self.seen)
         self._untidy, self._tidied_t = view, min(self._tidied_t, frame.t)
@@ -150,7 +155,8 @@ class Pipeline:
         if self.ears and watch and window.sound:
             self.heard = self.ears.listen(window.sound, window.missed_sound, watch.check(window.sound), audible)
         blur_rad = math.hypot(SOUND_TIMING_S * turn_rate, robot.doubt_rad(heard_t))
-        self.tracker.fuse(self.heard, Moment(self.tracker.t, end_t, robot.pose(heard_t), turn_rate, blur_rad, audible))
+        now = Moment(self.tracker.t, end_t, robot.pose(heard_t), turn_rate, blur_rad, audible)
+        self.tracker.fuse(self.heard, robot.bearings(), now)
         if watch:
             watch.compare(self.heard, self.seen, audible)
 

@@ -12,11 +12,11 @@ CENTRE_BIAS_M, TURNED_BIAS_M = 0.007, 0.025  # where on a face its centre is: fr
 HEARING_BIAS = 0.025  # of the range, for anyone not seen
 
 
-def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -> Person:
+def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray | None) -> Person:
     assert track.id is not None
     state, covariance = track.predicted(ahead_s)
     position = pose.to_head(state[:3])
-    azimuth_deg, elevation_deg = angles_deg(position if track.has_range else array.in_front(position))
+    azimuth_deg, elevation_deg = angles_deg(position if track.has_range or not array else array.in_front(position))
     position_m = velocity_mps = covariance_m2 = None
     if track.has_range:
         spread = pose.rotation.T @ covariance[:3, :3] @ pose.rotation
@@ -37,7 +37,7 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -
         velocity_mps=velocity_mps,
         covariance_m2=covariance_m2,
         azimuth_deg=_azimuth(azimuth_deg),
-        elevation_deg=round(elevation_deg, 2) if track.has_range or array.dimensions == 3 else None,
+        elevation_deg=round(elevation_deg, 2) if _has_elevation(track, array) else None,
         speaking=voice.speaking,
         speaking_probability=round(voice.probability, 3),
         first_t=round(track.first_t, 3),
@@ -48,11 +48,11 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray) -
 
 
 def look_at(
-    track: Track, ahead_s: float, pose: Pose, on_base: np.ndarray, array: MicrophoneArray, head: HeadPose | None
+    track: Track, ahead_s: float, pose: Pose, on_base: np.ndarray, array: MicrophoneArray | None, head: HeadPose | None
 ) -> HeadPose:
     """A pose on the base and not a turn from the present one, so it stays right however late it is read."""
     yaw_deg, pitch_deg = angles_deg(on_base @ pose.to_head(track.predicted(ahead_s)[0][:3]))
-    if not track.has_range and array.dimensions < 3:  # the elevation is unknown, so leave the neck's alone
+    if not _has_elevation(track, array):  # so leave the neck's alone
         pitch_deg = head.pitch_deg if head else 0.0
     return HeadPose(_azimuth(yaw_deg), round(pitch_deg, 2))
 
@@ -63,6 +63,10 @@ def nearest(tracks: list[Track], origin: np.ndarray, count: int) -> list[Track]:
         tracks, key=lambda t: (not (t.face or t.voice.speaking), float(np.linalg.norm(t.position - origin)))
     )
     return ranked[:count]
+
+
+def _has_elevation(track: Track, array: MicrophoneArray | None) -> bool:
+    return track.has_range or bool(array and array.dimensions == 3)
 
 
 def _azimuth(degrees: float) -> float:

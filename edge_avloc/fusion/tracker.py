@@ -8,6 +8,7 @@ import numpy as np
 
 from edge_avloc.fusion import kalman
 from edge_avloc.fusion.clustering import Clustering
+from edge_avloc.fusion.floor import Floor
 from edge_avloc.fusion.sightings import Sightings
 from edge_avloc.fusion.speaking import SpeakingModel
 from edge_avloc.fusion.talkers import Moment, Talkers
@@ -29,7 +30,9 @@ class Tracker:
         self.t = -math.inf
         self._ids, self._scratch = itertools.count(1), np.empty((2, 6))
         self.talkers = Talkers(speaking, self._ids)
-        self._sightings = Sightings(self._ids, self.talkers.score_face)
+        self.floor = Floor(self._ids)
+        self.is_directional = True  # whether the sound itself tells where it comes from
+        self._sightings = Sightings(self._ids, self._score_voice)
         self._seen: Seen | None = None  # in this window
         self._points = NO_POINTS
 
@@ -60,10 +63,13 @@ class Tracker:
         self._seen = seen
         self._points = pose.to_world(np.vstack([NO_POINTS, *(t.face.points_m for t in self.tracks if t.face)]))
 
-    def fuse(self, heard: Heard | None, now: Moment) -> None:
+    def fuse(self, heard: Heard | None, bearings: list[float], now: Moment) -> None:
         """Clusters the window's points and ITDs, decides who speaks, and updates every filter."""
         points, noise = (self._points, self._seen.point_noise) if self._seen else (NO_POINTS, np.ones(3))
         self.talkers.attribute(self.tracks, points, noise, heard, now)
+        self.is_directional = bool(heard.array) if heard else self.is_directional and not bearings
+        if not self.is_directional:
+            self.floor.attribute(self.tracks, heard, bearings, bool(self._seen), now)
         for n, track in enumerate(self.clustering.tracks):
             self._update(n, track, now)
         self.talkers.identify(self.tracks, now)
@@ -73,10 +79,15 @@ class Tracker:
             return
         audio, video, audio_rad, video_rad = self.clustering.streams(n, self.talkers.locates(track, now), now.blur_rad)
         if len(video) and self._seen:
-            if len(audio):
+            rows = audio if self.is_directional else self.floor.rows(track, now)
+            if len(rows):
+                audio_rad = audio_rad if self.is_directional else rows[0, kalman.INNOVATION]
                 track.weight.observe(audio_rad, video_rad, self._seen.haze)
-            kalman.update(track.state, track.covariance, audio, video, track.weight.value, self._scratch)
+            kalman.update(track.state, track.covariance, rows, video, track.weight.value, self._scratch)
         self.talkers.follow(n, audio, len(video) > 0, now)
+
+    def _score_voice(self, voice: Track, position: np.ndarray, pose: Pose) -> float:
+        return (self.talkers if self.is_directional else self.floor).score_face(voice, position, pose)
 
     def age(self, dt_s: float, pose: Pose, sees: Callable[[np.ndarray], bool] | None) -> None:
         """`sees` tells whether a point of the head frame is in view. It is None while the camera is blind."""

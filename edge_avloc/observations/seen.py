@@ -19,6 +19,14 @@ class Turn(NamedTuple):
     up_rad: float
 
 
+class MouthMove(NamedTuple):
+    """From one frame to the next, which was taken at `t`."""
+
+    t: float
+    opening_px: float  # how far each lip has moved from the other, in a patch of the face
+    change: float  # how much more the mouth changed than the rest of the face, the head's own motion aside; a log ratio
+
+
 @dataclass(frozen=True, eq=False)
 class Sighting:
     """One face in one picture. It may yet prove to be a portrait, or no face at all."""
@@ -34,6 +42,7 @@ class Sighting:
     is_solid: bool | None = None  # whether it is curved like a head, or flat like a screen; None if it is too far
     facing: bool | None = None
     lips: float | None = None  # how much more the mouth changed than the nose and cheeks, as a log ratio
+    mouth: tuple[MouthMove, ...] = ()  # since the last picture, if vision was asked to read lips
     appearance: np.ndarray | None = None  # only in some of the pictures in which the detector found it
 
 

@@ -24,15 +24,19 @@ class Robot:
         self.heading = Heading(self.neck, self.base)
         self._odometry = Odometry()
         self._lenses_from_m: tuple[float, float, float] | None = None
+        self._bearings: list[tuple[float, float]] = []
         self._voice: list[tuple[float, bool]] = [(-math.inf, False)]
 
     def hear_from(self, controls: list[Control], now_t: float) -> None:
+        self._bearings = []
         for control in controls:
             t = now_t if control.t is None else control.t
             if head := control.head:
                 self.neck.reports.add(t, (head.yaw_deg, head.pitch_deg, head.roll_deg, *self._lenses_m(head)))
             if control.base:
                 self.base.reports.add(t, self._odometry.in_world(t, control.base))
+            if control.bearing and control.bearing.speech:
+                self._bearings.append((t, math.radians(control.bearing.azimuth_deg)))
             if control.robot_speaking is not None:
                 bisect.insort(self._voice, (t, control.robot_speaking), key=lambda entry: entry[0])
         self.heading.catch_up(now_t)
@@ -83,6 +87,10 @@ class Robot:
 
     def doubt_rad(self, t: float) -> float:
         return math.radians(self.heading.doubt_deg(t))
+
+    def bearings(self) -> list[float]:
+        """Those of speech that its sound board has just reported, as azimuths in the world."""
+        return [self.pose(t).yaw + azimuth for t, azimuth in self._bearings]
 
     def is_speaking(self, t: float) -> bool:
         return next((on for since, on in reversed(self._voice) if since <= t), False)

@@ -19,6 +19,7 @@ class Detection(NamedTuple):
     height_m: float  # likewise
     evidence: float  # as log odds for a face
     facing: bool
+    mouth_px: tuple[float, float]  # from `position`, in a patch
 
 
 def close_up(view: View, detector: Detector, position: np.ndarray, side_px: int = NARROW_PX) -> Detection | None:
@@ -29,5 +30,6 @@ def close_up(view: View, detector: Detector, position: np.ndarray, side_px: int 
         shift_px = np.array([box.x, box.y]) - side_px // 2
         if math.hypot(*shift_px) < side_px / 2 - HALF_FACE_PX and heights_px[0] < box.height < heights_px[1]:
             found = moved(position, shift_px * CLOSE_UP_M / PIXEL_M)
-            return Detection(found, box.height * CLOSE_UP_M, box.evidence, box.facing)
+            mouth = box.mouth * box.height * CLOSE_UP_M / PIXEL_M
+            return Detection(found, box.height * CLOSE_UP_M, box.evidence, box.facing, (mouth.real, mouth.imag))
     return None

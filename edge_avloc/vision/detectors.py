@@ -20,6 +20,7 @@ class Box(NamedTuple):
     height: float
     evidence: float
     facing: bool  # whether the face is turned to the camera, within about 30 degrees
+    mouth: complex = 0.27j  # from the centre, right and down, as a share of the height
 
 
 class Detector(Protocol):
@@ -36,6 +37,16 @@ def _gain(picture: np.ndarray) -> float:
     return min(max(120 / (cv2.mean(picture)[1] + 1e-3), 1.0), 12.0)
 
 
+class Proposal(NamedTuple):
+    """One of YuNet's cells."""
+
+    score: float
+    x: float
+    y: float
+    height: float
+    landmarks: np.ndarray  # eyes, nose and the corners of the mouth, each placed as `Box.mouth` is
+
+
 class YuNet:
     """Run by onnxruntime, which takes a third of the time that OpenCV's own `FaceDetectorYN` does."""
 
@@ -43,7 +54,9 @@ class YuNet:
     smallest_px = (14.0, 19.0)
     pixels_per_window = 45_000
     SCORES = (0.6, 0.75, 0.89)  # for faint, likely and certain evidence
-    TURNED_NOSE = 0.07  # how far the nose is beside the eyes at 30 degrees, as a share of the face's height
+    TURNED_NOSE = (
+        0.07  # how far the nose is beside the line from brow to mouth at 30 degrees, as a share of the face's height
+    )
     STRIDES = (8, 16, 32)
 
     def __init__(self, path: Path) -> None:
@@ -63,28 +76,24 @@ class YuNet:
                 row, column = divmod(cell, blob.shape[3] // stride)
                 dx, dy, _, log_height = shapes[0, cell].tolist()
                 x, y, height = (column + dx) * stride - 0.5, (row + dy) * stride - 0.5, math.exp(log_height)
-                nose = _nose_offset(landmarks[0, cell].tolist()) / height
-                cells.append((math.sqrt(squared_scores[cell]), x, y, height * stride, nose))
+                marks = (landmarks[0, cell].view(np.complex64) - complex(dx, dy)) / height
+                cells.append(Proposal(math.sqrt(squared_scores[cell]), x, y, height * stride, marks))
         return self._merge(cells)
 
-    def _merge(self, cells: list[tuple[float, float, float, float, float]]) -> list[Box]:
+    def _merge(self, cells: list[Proposal]) -> list[Box]:
         """One box for each face: the mean of those that its cells propose, which is steadier than the best one."""
         boxes = []
         while cells:
-            score, x, y, height, _ = max(cells)
-            same = [cell for cell in cells if math.hypot(cell[1] - x, cell[2] - y) <= 0.5 * height]
-            _, x, y, height, nose = (sum(values) / len(same) for values in zip(*same))
-            evidence = float(np.interp(score, self.SCORES, (FAINT, LIKELY, CERTAIN)))
-            boxes.append(Box(x, y, height, evidence, abs(nose) < self.TURNED_NOSE))
-            cells = [cell for cell in cells if cell not in same]
+            best = max(cells, key=lambda cell: cell.score)
+            is_same = [math.hypot(cell.x - best.x, cell.y - best.y) <= best.height / 2 for cell in cells]
+            same, cells = ([cell for cell, on in zip(cells, is_same) if on == wanted] for wanted in (True, False))
+            _, x, y, height, landmarks = (sum(values) / len(same) for values in zip(*same))
+            eye, other_eye, nose, corner, other_corner = np.asarray(landmarks).tolist()
+            brow, mouth = (eye + other_eye) / 2, (corner + other_corner) / 2
+            beside = ((nose - brow) * (mouth - brow).conjugate()).imag / (abs(mouth - brow) + 1e-9)  # however it leans
+            evidence = float(np.interp(best.score, self.SCORES, (FAINT, LIKELY, CERTAIN)))
+            boxes.append(Box(x, y, height, evidence, abs(beside) < self.TURNED_NOSE, mouth))
         return boxes
-
-
-def _nose_offset(landmarks: list[float]) -> float:
-    """How far the tip of the nose lies beside the line from between the eyes to the mouth, however the head leans."""
-    eye, other_eye, nose, corner, other_corner = (complex(*landmarks[k : k + 2]) for k in range(0, 10, 2))
-    brow, mouth = (eye + other_eye) / 2, (corner + other_corner) / 2
-    return ((nose - brow) * (mouth - brow).conjugate()).imag / (abs(mouth - brow) + 1e-9)
 
 
 class ViolaJones:

@@ -34,6 +34,7 @@ SIZE_SLACK = 1.15  # a search's boxes are rough
 GUESSES_PER_LOOK, HINTS_PER_LOOK, CHECKS_AT_ONCE = 3, 2, 3
 MATCH_PX = 0.2  # the noise of one followed point
 REST_S, TALK_REST_S = 0.29, 0.17  # so every third window is looked at, or every second
+LIP_STEP_S = 0.028  # at least, between frames whose lips are read
 STROLL_MPS = 0.15
 SURPRISE_M = 0.04  # a face this far from where it was expected is looked at again at once
 SMEAR_RAD, DIM_LEVEL = 0.2, 40.0  # the turn between two pictures, and the brightness, at which haze sets in
@@ -90,13 +91,17 @@ class Eyes:
         self._search.note(view.t, shift.changed, self._turn.left_rad)
         return shift.turn
 
-    def look(self, view: View, expectations: list[Expectation]) -> Seen:
-        """The expected faces that are still there, and new ones."""
+    def look(self, view: View, expectations: list[Expectation], lips_in: list[Frame] | None = None) -> Seen:
+        """The expected faces that are still there, and new ones. With `lips_in`, the window's frames, it reads lips."""
         known, elapsed_s = {face.key: face for face in self._faces}, view.t - self._looked_t
         expected = {known[each.key]: each for each in expectations if each.key in known}
         expected |= {face: Expectation(self._turned(face.position), is_doubted=True) for face in self._unannounced}
         before = {face: self._turned(face.position) for face in expected}
         faces = _follow(view, expected, before)
+        if lips_in and faces:
+            between = self._between(view, lips_in) if len(faces) > 1 else []  # one mouth has no rival
+            for face in faces:
+                face.read_lips(between)
         lost = [each for face, each in expected.items() if face not in faces]
         is_calm = not lost and all(_across_m(face.position, expected[face].position_m) < SURPRISE_M for face in faces)
         self._has_walkers = any(_across_m(face.position, before[face]) > STROLL_MPS * elapsed_s for face in faces)
@@ -128,6 +133,16 @@ class Eyes:
         voices = [each.position_m for each in self._missing if not each.has_range]
         self._unannounced += self._start_all(view, self._search.idle(view, voices), self._faces + self._unannounced)
         self._is_calm = self._is_calm and not self._unannounced
+
+    def _between(self, view: View, frames: list[Frame]) -> list[View]:
+        """Those since the last look, thinned to the pace of syllables."""
+        views, last_t = [], self._looked_t
+        for frame in frames:
+            is_spaced = last_t + LIP_STEP_S < frame.t < view.t - LIP_STEP_S and frame.size == view.frame.size
+            if is_spaced and (pictures := frame.grey(view.optics.shrink)):
+                views.append(View(view.optics, frame, pictures))
+                last_t = frame.t
+        return views
 
     @property
     def _has_company(self) -> bool:

@@ -4,16 +4,18 @@ A point's offset from the face's centre is known from the picture before, so eac
 depth, is an observation of that centre. Clustering them is left to `fusion.gem`.
 """
 
+import itertools
 import math
 
 import cv2
 import numpy as np
 
-from edge_avloc.observations.seen import Sighting
+from edge_avloc.observations.seen import MouthMove, Sighting
 from edge_avloc.vision import appearance
 from edge_avloc.vision.close_up import Detection
 from edge_avloc.vision.liveness import Relief, Stirring
 from edge_avloc.vision.matching import MIN_POINTS, SQUARE_PX, face_points, match
+from edge_avloc.vision.mouth import Mouth, lip_motion
 from edge_avloc.vision.optics import NEAREST_M
 from edge_avloc.vision.ranging import FACE_HEIGHT_M, MIDDLE, Followed, RangeSource
 from edge_avloc.vision.view import PIXEL_M, View, moved
@@ -30,8 +32,6 @@ SIZE_NOISE, SIZE_DRIFT, GROWTH_ERROR = 0.03, 0.008, 0.5  # the same for its size
 MISSED = -3.5  # the log odds that a check which finds nothing is worth
 CHECK_S = (0.3, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
 ALIKE = 0.8  # the correlation below which a face has turned or been covered since its last check
-MOUTH = np.s_[MIDDLE + 4 : MIDDLE + 14, MIDDLE - 6 : MIDDLE + 7]
-NOSE = np.s_[MIDDLE - 5 : MIDDLE + 3, MIDDLE - 8 : MIDDLE + 9]
 
 
 class Face:
@@ -46,12 +46,15 @@ class Face:
         self._appearance: np.ndarray | None = None
         self._recentre(view, position)
         self._checked_t, self._checked_square = -math.inf, self._square
+        self._then = self._t, position, self._square  # at the picture before the last
+        self._mouth_px = (0.0, 0.0)
+        self._moves: tuple[MouthMove, ...] = ()
 
     def follow(self, view: View, expected: np.ndarray) -> bool:
         """Finds the face near where it is `expected`. False if it is gone or hidden."""
         if expected[0] < NEAREST_M:
             return False
-        before = self._square
+        before, then = self._square, (self._t, self.position, self._square)
         rough = moved(expected, _rough_shift(before, view.patch(expected, AROUND_SIZE, pixel_m=2 * PIXEL_M)))
         square = view.patch(rough, (SQUARE_PX, SQUARE_PX))
         points = face_points(before)
@@ -62,8 +65,19 @@ class Face:
         followed = Followed(rough, square, points[found], shifts[found])
         if not any(self._locate(view, followed, source) for source in self._sources):
             return False
-        self._lips = _lip_motion(before, self._square) if self.confirmations else None
+        self._then, self._moves = then, ()
+        self._lips = lip_motion(before, self._square) if self.confirmations else None
         return True
+
+    def read_lips(self, between: list[View]) -> None:
+        """Just after `follow`. `between` are frames since the picture before, in which the face is on its way."""
+        then_t, then_position, then_square = self._then
+        squares = [(then_t, then_square)]
+        for view in between:
+            position = then_position + (self.position - then_position) * (view.t - then_t) / (self._t - then_t)
+            squares.append((view.t, view.patch(position, (SQUARE_PX, SQUARE_PX))))
+        mouth, steps = Mouth(self._mouth_px), itertools.pairwise([*squares, (self._t, self._square)])
+        self._moves = tuple(mouth.move(before, after, t, t - before_t) for (before_t, before), (t, after) in steps)
 
     def overdue_s(self, t: float) -> float:
         """How long ago the detector should have checked it again."""
@@ -84,6 +98,7 @@ class Face:
                 position = view.optics.at_depth(position, position[0] * (FACE_HEIGHT_M / found.height_m) ** gain)
             self._centres = self._centres + (position - self.position)
             self._recentre(view, position)
+            self._mouth_px = tuple(np.add(found.mouth_px, (position - found.position)[1:] / PIXEL_M))
             self._appearance = appearance.describe(view, position) if self.confirmations % 2 else None
         self._checked_square = self._square
 
@@ -102,6 +117,7 @@ class Face:
             is_solid=self._relief.is_solid,
             facing=self._facing,
             lips=self._lips,
+            mouth=self._moves,
             appearance=look,
         )
 
@@ -125,7 +141,7 @@ class Face:
         return True
 
     def _recentre(self, view: View, position: np.ndarray) -> None:
-        self.position, self._square = position, view.patch(position, (SQUARE_PX, SQUARE_PX))
+        self._t, self.position, self._square = view.t, position, view.patch(position, (SQUARE_PX, SQUARE_PX))
 
     def _has_changed(self) -> bool:
         now, then = (square[6:-6, 9:-9] for square in (self._square, self._checked_square))
@@ -137,10 +153,3 @@ def _rough_shift(square: np.ndarray, around: np.ndarray) -> tuple[int, int]:
     template = cv2.resize(square[4:-4, 8:-8], None, fx=0.5, fy=0.5)
     x, y = cv2.minMaxLoc(cv2.matchTemplate(around, template, cv2.TM_CCOEFF_NORMED) - SURPRISE)[3]
     return 2 * x - REACH_PX, 2 * y - REACH_PX
-
-
-def _lip_motion(before: np.ndarray, after: np.ndarray) -> float:
-    """Noise, light and a turning head change the whole face alike, and so cancel."""
-    change = cv2.subtract(after, before, dtype=cv2.CV_32F)
-    mouth, nose = (cv2.meanStdDev(change[part])[1].item() for part in (MOUTH, NOSE))
-    return math.log((mouth + 0.5) / (nose + 0.5))
