@@ -15,7 +15,7 @@ from edge_avloc.runtime.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable)
 
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "nopython": True,
     "nogil": True,  # so that the capture threads run meanwhile
     # Enough for LLVM to vectorise sums, on NEON too, while NaN and infinity keep their meaning.
@@ -38,7 +38,7 @@ class Kernel(CPUDispatcher):
     @cached_property
     def _as_callee(self) -> Callable:
         """Without the wrapper that unpacks Python's objects, which often takes longer to compile than the kernel."""
-        return numba.jit(no_cpython_wrapper=True, **OPTIONS)(self.py_func)
+        return numba.jit(**OPTIONS | {"no_cpython_wrapper": True})(self.py_func)
 
 
 def kernel(function: Function) -> Function:

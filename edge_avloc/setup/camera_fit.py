@@ -129,8 +129,9 @@ def _pinhole(board: Board, views: list[BoardView], size: Size, flags: int) -> Ca
         matrix, terms, turns, shifts = alone(seen[0])
         return _measured(Calibration.single(Lens(matrix, terms.ravel()), size), board, views, zip(turns, shifts))
 
+    (k1, d1, *_), (k2, d2, *_) = map(alone, seen)
     _, k1, d1, k2, d2, rotation, translation, _, _, turns, shifts, _ = cv2.stereoCalibrateExtended(
-        points, seen[0], seen[1], *alone(seen[0])[:2], *alone(seen[1])[:2], size, np.eye(3), np.zeros(3),
+        points, seen[0], seen[1], k1, d1, k2, d2, size, np.eye(3), np.zeros(3),
         flags=flags, criteria=FIT_UNTIL,
     )  # fmt: skip
     calibration = Calibration(Lens(k1, d1.ravel()), Lens(k2, d2.ravel()), rotation, translation.ravel(), size)

@@ -93,7 +93,8 @@ def _ros_pair(files: list[Entries]) -> Calibration:
     """Each file turns its camera into a common frame, in which the projections' offsets give the baseline."""
     if len(files) > 2:
         raise ValueError(f"describes {len(files)} cameras. Name ost.txt alone, or the two cameras' own files")
-    if not all("projectionmatrix" in file for file in files) or np.array_equal(*map(_ros_offset, files)):
+    offsets = {tuple(_ros_offset(file)) for file in files if "projectionmatrix" in file}
+    if len(offsets) < 2:
         raise ValueError(
             "describes each as a single camera, with no baseline between them in projection_matrix. "
             "Calibrate them as a pair"
