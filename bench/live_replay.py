@@ -20,16 +20,18 @@ from bench.material import exam_module
 from edge_avloc.capture.recording import Recording
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.pipeline import Pipeline
+from edge_avloc.runtime.process import claim_process
 
 LEAD_S = 4.0  # for the service to start
+MOST_OVER_PACED = 1.2
 MEASURES = ("speaker_error_%", "track_error_%", "position_p50_cm")
 
 
 def thread_cpu_ms(pid: int) -> Counter:
-    """The main thread, and the others by name. `threaded-ml` is PulseAudio's client library."""
+    """The main thread, and the others by their order of starting and their name. `threaded-ml` is PulseAudio's client library."""
     spent = Counter()
-    for task in Path(f"/proc/{pid}/task").iterdir():
-        name = "main" if task.name == str(pid) else (task / "comm").read_text().strip()
+    for order, task in enumerate(sorted(Path(f"/proc/{pid}/task").iterdir(), key=lambda task: int(task.name))):
+        name = "main" if task.name == str(pid) else f"{order}:{(task / 'comm').read_text().strip()}"
         spent[name] += int((task / "schedstat").read_text().split()[0]) / 1e6
     return spent
 
@@ -52,6 +54,7 @@ def live(scene: Path) -> tuple[list[dict], dict[str, float]]:
 def replay(scene: Path, pause_s: float) -> tuple[list[dict], float]:
     recording = Recording(scene)
     pipeline, lines = Pipeline(recording.rig, recording.picture_size), []
+    claim_process()
     started = time.process_time()
     for window in recording:
         lines.append(msgspec.json.encode(pipeline.step(window)))
@@ -77,6 +80,7 @@ def main(scenes: list[Path]) -> bool:
         print(f"  of which compute_ms counts {fmean(m['compute_ms'] for m in messages if m['t'] > 1):.2f}")
         print(f"  {live_ms / replay_ms:.2f} times replay ({replay_ms:.2f} ms)", end=", ")
         print(f"{live_ms / paced_ms:.2f} times paced replay ({paced_ms:.2f} ms)")
+        passed &= live_ms <= MOST_OVER_PACED * paced_ms
         passed &= not skipped and all(abs(ours[measure] - theirs[measure]) <= 3 for measure in MEASURES[:2])
     return passed
 

@@ -184,8 +184,8 @@ class Localizer(Reporter):
     def _why_lost(self, sense: Sense) -> str:
         name = NAMES[sense]
         if self._progress.is_stale(sense):
-            return f"Each {name} that is pushed is far older than the other sense or `now_t`. Use one clock for all."
-        return f"No {name} is being pushed. Check the device, and the program's calls of push_{name}."
+            return f"Each {name} that arrives is far older than the other sense or `now_t`. Use one clock for all."
+        return f"No {name} arrives. Check the {sense}, and the program that passes each {name} on."
 
 
 def replay(path: str | os.PathLike[str], rig: str | os.PathLike[str] | None = None) -> Iterator[Snapshot]:

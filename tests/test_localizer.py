@@ -105,7 +105,7 @@ def test_a_sense_that_starts_late_stops_and_returns_never_stalls_the_other(local
     snapshots = [run(localizer, 500 + 2 * index, 2, senses) for index, senses in enumerate(spells)]
     assert [getattr(spell[-1].health, silent) == "lost" for spell in snapshots] == [True, False, True, False]
     assert all(spell[-1].t > 501.7 + 2 * index for index, spell in enumerate(snapshots))
-    assert "is being pushed" in " ".join(snapshots[0][-1].health.warnings)
+    assert f"Check the {silent}" in " ".join(snapshots[0][-1].health.warnings)
     everything = list(itertools.chain(*snapshots))
     assert all(getattr(snapshot.health, other) != "lost" for snapshot in everything)
     assert np.allclose(np.diff([snapshot.t for snapshot in everything]), 0.12, atol=0.0601)
