@@ -80,6 +80,8 @@ def main(scenes: list[Path]) -> bool:
         print(f"  of which compute_ms counts {fmean(m['compute_ms'] for m in messages if m['t'] > 1):.2f}")
         print(f"  {live_ms / replay_ms:.2f} times replay ({replay_ms:.2f} ms)", end=", ")
         print(f"{live_ms / paced_ms:.2f} times paced replay ({paced_ms:.2f} ms)")
+        own_ms = sum(ms for name, ms in threads_ms.items() if "threaded-ml" not in name)
+        print(f"  {own_ms / paced_ms:.2f} times without the sound server's library, which a board with ALSA lacks")
         passed &= live_ms <= MOST_OVER_PACED * paced_ms
         passed &= not skipped and all(abs(ours[measure] - theirs[measure]) <= 3 for measure in MEASURES[:2])
     return passed

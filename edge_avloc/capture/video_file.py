@@ -42,7 +42,7 @@ class VideoFile:
             raise InputError(f"{path} is not readable video. Copy it again, or convert it to MJPG or H.264.")
         self._stored_size = first.width, first.height
         self.size = self._stored_size[::-1] if self._turn_deg in (90, 270) else self._stored_size
-        self._reformatters = VideoReformatter(), VideoReformatter()  # for grey and colour; each keeps its tables
+        self._reformatter = VideoReformatter()  # one for all frames, since it is slow to set up
 
     def __iter__(self) -> Iterator[tuple[float, Picture]]:
         """Each picture after its time, in seconds from the file's start."""
@@ -76,9 +76,8 @@ class VideoFile:
             self._warn(f"{self.path} is cut short; using its first {held_s:.1f} of {self.duration_s:.1f} s.")
 
     def _lazy(self, frame: av.VideoFrame) -> LazyPicture:
-        def convert(colour: bool) -> np.ndarray:
-            converted = self._reformatters[colour].reformat(frame, *self._stored_size, "bgr24" if colour else "gray")
-            pixels = converted.to_ndarray()
+        def convert(_colour: bool) -> np.ndarray:  # FFmpeg's way to grey is the slower
+            pixels = self._reformatter.reformat(frame, *self._stored_size, "bgr24").to_ndarray()
             return (
                 cv2.rotate(pixels, TURNS[self._turn_deg]) if self._turn_deg in TURNS else np.ascontiguousarray(pixels)
             )
