@@ -99,8 +99,8 @@ class Pipeline:
 
     def internals(self) -> Internals:
         """The last step's observations and their assignments."""
-        optics = self.eyes.optics if self.eyes else None
-        return inspect(self.tracker, optics, self.ears, self.seen, self.heard, self.faults)
+        project = self.eyes.optics.frame_pixels if self.eyes and self.eyes.optics else None
+        return inspect(self.tracker, project, self.ears.wiring if self.ears else None, self.heard, self.faults)
 
     @property
     def faults(self) -> dict[str, str]:

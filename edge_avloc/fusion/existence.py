@@ -37,7 +37,7 @@ class Existence:
         self.log_odds = min(self.log_odds + face.evidence + SIGN_OF_LIFE * bool(face.stirs or is_speaking), SUREST)
         self._has_failed = face.evidence < 0 if face.evidence else self._has_failed
         self._watched_s += elapsed_s
-        self._is_solid = self._is_solid if face.is_solid is None else face.is_solid
+        self._is_solid = False if face.is_solid is None and self._is_solid is False else face.is_solid
         if face.stirs:
             if not self.is_portrait or self._still_s < UNPROVEN_STILL_S or self._watched_s < self._stirred_s + TWICE_S:
                 self._still_s, self._allowed_still_s = (

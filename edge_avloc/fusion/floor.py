@@ -18,16 +18,17 @@ from edge_avloc.fusion.track import Track
 from edge_avloc.observations.heard import Heard
 from edge_avloc.rig.geometry import Pose
 
-HANDOVER, PAUSE_HANDOVER = 0.004, 0.08  # the chance in a window that the floor is given up: in speech, and in silence
-HANGOVER = 0.7  # of the probability of speech, kept a window, which bridges the gaps between words
+HANDOVER, PAUSE_HANDOVER = 0.002, 0.15  # the chance in a window that the floor is given up: in speech, and in silence
+BEARING_HANDOVER = 0.03  # in speech with bearings, which unlike lips can be trusted to show it at once
+HANGOVER = 0.45  # of the probability of speech, kept a window, which bridges the gaps between words
 SPEECH = 0.4  # the probability above which a window says who speaks
 
-LIP_GAIN = 0.8  # log odds for each unit of `LipSync`
-STILL_LIPS, BUSIEST_LIPS = -2.3, 0.0  # a mouth at the first counts as much as one that cannot be seen
+LIP_GAIN = 0.6  # log odds for each unit of `LipSync`
+STILL_LIPS = -2.1  # a mouth at this counts as much as one that cannot be seen
 UNKNOWN_LIPS = -0.1  # log odds against whoever's cannot: talkers are mostly in view
 
 BEARING_RAD = math.radians(10)  # the spread of one report
-STRAY_BEARINGS = 0.15  # the share that point anywhere
+STRAY_BEARINGS = 0.05  # the share that point anywhere
 NEWCOMER, NEWCOMER_BEARINGS = 0.8, 3  # the belief in nobody known, and the reports that agree, for a new person
 SAME_VOICE_RAD = math.radians(20)
 NO_ROWS = np.empty((0, 5))
@@ -58,7 +59,8 @@ class Floor:
             self._loudness.add(heard.samples[0], now.end_t)
         self._bearings = bearings if self._speech > SPEECH else []
         self._strays = (self._strays + bearings)[-NEWCOMER_BEARINGS:] if self._speech > SPEECH else []
-        self._hand_over([track for track in tracks if track.id], HANDOVER if self._speech > SPEECH else PAUSE_HANDOVER)
+        chance = PAUSE_HANDOVER if self._speech <= SPEECH else BEARING_HANDOVER if bearings else HANDOVER
+        self._hand_over([track for track in tracks if track.id], chance)
         if self._speech > SPEECH:
             self._weigh(bool(heard) and looked, now)
             self._add_newcomer(tracks, now)
@@ -102,7 +104,7 @@ class Floor:
             if track and track.face:
                 mouth = track.face.mouth if has_lips else ()
                 lips = self._lips[track](mouth, self._loudness, now.end_t) if mouth else STILL_LIPS
-                log_odds = LIP_GAIN * (min(lips, BUSIEST_LIPS) - STILL_LIPS)
+                log_odds = LIP_GAIN * (lips - STILL_LIPS)
             if track and self._bearings:
                 log_odds += _score_bearings(self._bearings, track, now)
             self._beliefs[track] *= math.exp(log_odds)

@@ -12,9 +12,10 @@ import numpy as np
 from edge_avloc.observations.seen import MouthMove
 
 FRAME_S, FRAME_SAMPLES = 0.04, 640
-LAGS_S = np.array([-0.04, 0.0, 0.04, 0.08])  # of the sound behind the picture, which no two devices quite agree on
+LAGS_S = np.array([-0.04, 0.0, 0.04, 0.08, 0.12])  # of the sound behind the picture, which no two devices quite agree on
 SYNC_KEPT = 0.98  # a frame: two seconds of memory
-SYNC_WEIGHT = 3.0
+SYNC_WEIGHT, CHANGE_WEIGHT = 4.0, 1.5
+MAX_CHANGE = 0.7  # any more is a hand or a yawn, and no likelier to be speech
 SYNC_PRIOR = 1.5  # so that the first few frames do not correlate by luck
 STILL_PX, WIDE_PX = 0.03, 0.33  # the opening that noise gives, and that beyond which more says nothing
 QUIET_SHARE = 0.05  # of the loudest moment lately, under which sound is only the room's
@@ -45,13 +46,16 @@ class LipSync:
         self._sums = np.zeros((3, len(LAGS_S)))  # of opening × rise, opening² and rise²
 
     def __call__(self, moves: tuple[MouthMove, ...], loudness: Loudness, end_t: float) -> float:
-        """About -1 for a talker, -2 for a lively listener and -3 for a still one."""
+        """About -0.5 for a talker, -1.5 for a lively listener and -2.5 for a still one."""
         self._waiting.extend(moves)
         while self._waiting and self._waiting[0].t + LAGS_S[-1] <= end_t + 1e-6:
             move = self._waiting.popleft()
             opening, rises = math.tanh(move.opening_px / WIDE_PX), loudness.rises(move.t - FRAME_S)
             self._sums = SYNC_KEPT * self._sums + [opening * rises, np.full_like(rises, opening**2), rises**2]
         both, openings, rises = self._sums
-        sync = (both / (np.sqrt(openings * rises) + SYNC_PRIOR)).max()
-        activity = sum(math.log(abs(move.opening_px) + STILL_PX) + move.change for move in moves) / len(moves)
-        return activity + SYNC_WEIGHT * float(sync)
+        sync = max(float((both / (np.sqrt(openings * rises) + SYNC_PRIOR)).max()), 0.0)
+        return sum(map(_activity, moves)) / len(moves) + SYNC_WEIGHT * sync
+
+
+def _activity(move: MouthMove) -> float:
+    return math.log(min(abs(move.opening_px) + STILL_PX, WIDE_PX)) + CHANGE_WEIGHT * min(move.change, MAX_CHANGE)

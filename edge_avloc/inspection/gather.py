@@ -7,29 +7,26 @@ import numpy as np
 
 from edge_avloc.fusion.clustering import Clustering
 from edge_avloc.fusion.tracker import Tracker
-from edge_avloc.hearing.ears import Ears
 from edge_avloc.inspection.internals import Cluster, Internals, Pixel, Point
-from edge_avloc.observations.heard import Heard
-from edge_avloc.observations.seen import Seen, Sighting
-from edge_avloc.vision.optics import Optics
+from edge_avloc.observations.heard import Heard, Wiring
+from edge_avloc.observations.seen import Sighting
 
 Projection = Callable[[np.ndarray], list[Pixel] | None]  # from the head frame into each camera's picture
 
 
 def inspect(
     tracker: Tracker,
-    optics: Optics | None,
-    ears: Ears | None,
-    seen: Seen | None,
+    project: Projection | None,
+    wiring: Wiring | None,
     heard: Heard | None,
     faults: dict[str, str],
 ) -> Internals:
     clustering = tracker.clustering
     seconds, owners = _assign_itds(clustering)
-    places = ears.wiring.places if ears else ()
+    places = wiring.places if wiring else ()
     faces = [(track.id, track.face) for track in tracker.tracks if track.face]
     return Internals(
-        points=[point for owner, face in faces if optics for point in _points(face, owner, optics.frame_pixels)],
+        points=[point for owner, face in faces if project for point in _points(face, owner, project)],
         pairs=[(places[i], places[j]) for i, j in heard.array.pairs] if heard and heard.array else [],
         longest_itd_s=clustering.array.longest_itd_s,
         itds_s=seconds.tolist(),

@@ -86,14 +86,14 @@ class Heading:
 
     def _has_passed(self, t: float, now_t: float) -> bool:
         streaming = [joint for joint in (self._neck, self._base) if joint.reports.is_streaming(now_t)]
-        return t < self.last_t and all(joint.reports.last_t >= t + joint.delay_s for joint in streaming)
+        return t < self.last_t and all(joint.has_passed(t) for joint in streaming)
 
     def _reported(self, t: float) -> np.ndarray:
         neck = self._neck.at(t)
         return np.array([self._base.at(t)[0] + neck[0], neck[1]])
 
-    def _reported_variance(self, t: float, seen_deg_s: float = 0.0) -> float:
-        return self._neck.doubt_deg(t, seen_deg_s) ** 2 + self._base.doubt_deg(t, seen_deg_s) ** 2
+    def _reported_variance(self, t: float) -> float:
+        return self._neck.doubt_deg(t) ** 2 + self._base.doubt_deg(t) ** 2
 
     def _unreported(self, glance: Glance) -> np.ndarray | float:
         if glance.turn_deg is None:
@@ -108,7 +108,7 @@ class Heading:
     def _settle(self, glance: Glance) -> None:
         self._t, self._offset = glance.end_t, self._offset + self._unreported(glance)
         turned_deg = 0.0 if glance.turn_deg is None else math.hypot(*glance.turn_deg)
-        reported_deg2 = self._reported_variance(self._t, turned_deg / (glance.end_t - glance.start_t))
+        reported_deg2 = self._reported_variance(self._t)
         if glance.turn_deg is None:
             self._variance_deg2 += reported_deg2 + self._reported_variance(max(glance.start_t, self._t - 1))
         else:

@@ -11,10 +11,9 @@ from edge_avloc.rig.geometry import Pose, angles_deg, wrap_degrees
 from edge_avloc.robot.heading import Heading
 from edge_avloc.robot.joint import Joint
 from edge_avloc.robot.odometry import Odometry
-from edge_avloc.robot.timeline import MEMORY_S
+from edge_avloc.robot.timeline import MEMORY_S, RATE_SPAN_S
 
 ECHO_S = 0.3  # a room rings on, and a loudspeaker's buffer runs late
-RATE_SPAN_S = 0.06  # each way
 
 
 class Robot:

@@ -114,7 +114,7 @@ class Face:
             evidence=evidence,
             is_sure=self.confirmations > 1,
             stirs=self._stirring(view, self.position, tremor_rad),
-            is_solid=self._relief.is_solid,
+            is_solid=self._relief.is_solid if self._facing else self._relief.is_solid or None,  # a cheek is flat too
             facing=self._facing,
             lips=self._lips,
             mouth=self._moves,
@@ -134,7 +134,7 @@ class Face:
         centres = view.optics.unproject(view_points, observed[:, 2])
         self.source, self._centres, self._offsets_m = source, centres[:-1], np.zeros((len(ranked), 3))
         self._offsets_m[:, 1:] = (MIDDLE - followed.points_px[known]) * PIXEL_M
-        if source.measures and self._facing:
+        if source.measures:
             self._relief.add(self._offsets_m, observed[:-1, 2], source.nearness_noise * depth_m**2)
         self._size_variance += SIZE_DRIFT**2 + (GROWTH_ERROR * math.log(centres[-1, 0] / self.position[0])) ** 2
         self._recentre(view, centres[-1])

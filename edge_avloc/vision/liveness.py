@@ -100,7 +100,7 @@ class Relief:
     @property
     def is_solid(self) -> bool | None:
         share, doubt = self.share
-        return True if share > max(3 * doubt, 0.4) else False if share + 3 * doubt < 0.5 else None
+        return True if share > max(2.2 * doubt, 0.45) else False if share + 2 * doubt < 0.45 else None
 
 
 def lies_in_wall(view: View, source: RangeSource, position: np.ndarray) -> bool:

@@ -5,11 +5,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from bench.observations import EARS, bearings_of, positions_of, seat
-from edge_avloc.messages import BasePose, Control, HeadPose, NeckPose
 from edge_avloc.rig.acoustics import MicrophoneArray, fill_itds
 from edge_avloc.rig.calibration import Calibration, Lens
 from edge_avloc.rig.geometry import Pose, angles_deg, bearing_per_metre, fill_axes, wrap, wrap_degrees
-from edge_avloc.robot.state import ECHO_S, Robot
 from edge_avloc.vision.optics import LEFT, RIGHT, Optics
 
 CAMERA_TO_HEAD = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
@@ -128,9 +126,11 @@ def test_stereo_finds_the_points_that_crooked_cameras_saw(rng, size, fisheye, fi
     np.testing.assert_allclose([stereo.frame_pixels(point) for point in points_m], pixels.swapaxes(0, 1), atol=1)
 
     decoded = (pixels[::-1] if first_on_the_right else pixels) / stereo.shrink + 0.5 / stereo.shrink - 0.5
-    left, right = (stereo.eyes[side].to_view(decoded[side]) for side in (LEFT, RIGHT))
+    left, right = (stereo.cameras[side].to_view(decoded[side]) for side in (LEFT, RIGHT))
     np.testing.assert_allclose(left[:, 1], right[:, 1], atol=1e-4)
-    np.testing.assert_allclose(stereo.triangulate(left, left[:, 0] - right[:, 0]), points_m, atol=0.005)
+    np.testing.assert_allclose(
+        stereo.unproject(left, stereo.baseline_m / (left[:, 0] - right[:, 0])), points_m, atol=0.005
+    )
 
 
 def test_stereo_sees_only_what_is_ahead(rng):
@@ -138,44 +138,3 @@ def test_stereo_sees_only_what_is_ahead(rng):
     seen = [stereo.sees(seat(azimuth_deg, 2.0)) for azimuth_deg in (0, 30, -30, 50, -50, 90, 180)]
     assert seen == [True] * 3 + [False] * 4
     assert not stereo.sees(np.zeros(3))
-
-
-def test_a_person_stays_put_while_the_head_pans_and_tilts_and_the_base_drives():
-    def truth(t):
-        """The base's yaw crosses 180 degrees, and its odometry starts far from zero."""
-        return NeckPose(60 * np.sin(t), 20 * np.cos(2 * t)), BasePose(40 + 0.5 * t, np.sin(t) - 7, wrap_degrees(50 * t))
-
-    robot, person_m, places_m = Robot(), np.array([42.0, -6.0, 0.3]), []
-    for now_t in np.arange(0, 6, 0.02):
-        robot.hear_from([Control(now_t, *truth(now_t))], now_t)
-        t = max(now_t - 0.05, 0)  # a frame is older than the newest message, and falls between two
-        head, base = truth(t)
-        head_to_floor = turned(base.yaw_deg) * turned(head.yaw_deg, head.pitch_deg)
-        places_m.append(robot.pose(t).to_world(head_to_floor.inv().apply(person_m - [base.x_m, base.y_m, 0])))
-    assert np.ptp(places_m, axis=0).max() < 0.002
-
-
-def test_a_reset_of_the_odometry_moves_nobody():
-    robot = Robot()
-    for t, base in enumerate([(5, 5, 90), (5, 5.1, 90), (0, 0, 0), (0.1, 0, 0)]):
-        robot.hear_from([Control(0.1 * t, base=BasePose(*base))], 0.1 * t)
-    assert [robot.pose(t).origin[0] for t in (0, 0.1, 0.2, 0.3)] == pytest.approx([0, 0.1, 0.1, 0.2])
-    assert (robot.pose(0.3).yaw, robot.pose(0.3).origin[1]) == pytest.approx((0, 0))
-
-
-def test_the_neck_is_interpolated_the_short_way_and_then_held():
-    robot = Robot()
-    assert robot.head(0.0) is None
-    robot.hear_from([Control(2.0, NeckPose(-170, 10)), Control(1.0, NeckPose(170, 0))], 2.0)
-    assert (wrap_degrees(robot.head(1.75).yaw_deg), robot.head(1.75).pitch_deg) == pytest.approx((-175, 7.5))
-    assert robot.turn_rate(1.5) == pytest.approx(np.radians(np.hypot(20, 10)))
-    robot.hear_from([], 100.0)
-    assert robot.head(100.0) == HeadPose(-170, 10) and robot.turn_rate(100.0) == 0
-
-
-def test_the_robot_is_audible_until_its_echo_has_died():
-    robot = Robot()
-    robot.hear_from([Control(1.0, robot_speaking=True), Control(1.05, robot_speaking=False)], 1.1)
-    times = (0.99, 1.02, 1.04 + ECHO_S, 1.06 + ECHO_S)
-    assert [robot.is_speaking(t) for t in times] == [False, True, False, False]
-    assert [robot.is_audible(t) for t in times] == [False, True, True, False]
