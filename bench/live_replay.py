@@ -28,7 +28,7 @@ MEASURES = ("speaker_error_%", "track_error_%", "position_p50_cm")
 
 
 def thread_cpu_ms(pid: int) -> Counter:
-    """The main thread, and the others by their order of starting and their name. `threaded-ml` is PulseAudio's client library."""
+    """The main thread, and the others by order and name. `threaded-ml` is PulseAudio's client library."""
     spent = Counter()
     for order, task in enumerate(sorted(Path(f"/proc/{pid}/task").iterdir(), key=lambda task: int(task.name))):
         name = "main" if task.name == str(pid) else f"{order}:{(task / 'comm').read_text().strip()}"

@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from edge_avloc.capture.depth_folder import DepthFolder
+from edge_avloc.capture.jpeg_avi import JpegAvi
 from edge_avloc.capture.sound_file import SoundFile
-from edge_avloc.capture.text_files import Events, VideoTimes
+from edge_avloc.capture.text_files import Events, VideoTimes, Warn
 from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.paths import in_any_case
@@ -33,7 +35,7 @@ class Recording:
         self.path = path
         self.warnings: list[str] = []  # damage that the replay can live with, found so far
         self.picture_size: tuple[int, int] | None = None
-        self._video: VideoFile | None = None
+        self._video: JpegAvi | VideoFile | None = None
         self._sound: SoundFile | SoundTrack | None = None
         self._times: VideoTimes | None = None
         self._depth: DepthFolder | None = None
@@ -94,9 +96,7 @@ class Recording:
         if self.rig.camera:
             if not video_path:
                 raise InputError(f"{self.path / VIDEO_NAMES[0]} is missing. Add it, or remove [camera] from the rig.")
-            from edge_avloc.capture.video_file import VideoFile
-
-            self._video = VideoFile(video_path, self._warn)
+            self._video = _pictures_of(video_path, self._warn)
             if (times_path := in_any_case(self.path / TIMES_NAME)).exists():
                 self._times = VideoTimes(times_path, self._video.period_s)
         self._fit_to_rig(self.path)
@@ -167,6 +167,14 @@ def _first_of(folder: Path, names: tuple[str, ...]) -> Path | None:
     if path and not path.stat().st_size:
         raise InputError(f"{path} is empty. Copy or record it again.")
     return path
+
+
+def _pictures_of(path: Path, warn: Warn) -> "JpegAvi | VideoFile":
+    with suppress(ValueError, OSError):
+        return JpegAvi(path, warn)
+    from edge_avloc.capture.video_file import VideoFile
+
+    return VideoFile(path, warn)
 
 
 def _sound_inside(video_path: Path | None) -> "SoundTrack | None":

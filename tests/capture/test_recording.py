@@ -2,13 +2,17 @@
 
 import shutil
 import subprocess
+import sys
 
+import av
 import cv2
 import numpy as np
 import pytest
 import soundfile
 
+from edge_avloc.capture.jpeg_avi import JpegAvi
 from edge_avloc.capture.recording import Recording
+from edge_avloc.capture.video_file import VideoFile
 from edge_avloc.errors import InputError
 from tests.support import need
 
@@ -85,8 +89,6 @@ def test_sound_that_starts_later_than_the_pictures_keeps_its_place(folder):
 
 @pytest.mark.parametrize("turn_deg", [90, 180, 270])
 def test_a_phones_video_comes_as_a_player_shows_it(folder, turn_deg):
-    import av
-
     with av.open(filmed(folder, "flat.mp4", *H264)) as flat, av.open(folder / "phone.mp4", "w") as phone:
         stream = phone.add_stream_from_template(flat.streams.video[0])
         stream.set_display_rotation(turn_deg)
@@ -107,6 +109,27 @@ def test_a_video_that_is_cut_short_is_used_as_far_as_it_goes(folder, name, optio
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     recording = Recording(path)
     assert 5 < len(list(recording)) < 22 and "cut short" in recording.warnings[0]
+
+
+@pytest.mark.parametrize("damage", ["none", "frames dropped", "cut", "cut between frames", "a hole"])
+def test_an_avi_of_jpegs_reads_as_ffmpeg_reads_it(folder, damage):
+    path, data = folder / "video.avi", (folder / "video.avi").read_bytes()
+    middle = data.index(b"00dc", len(data) // 2)
+    damaged = {"cut": data[: middle + 99], "cut between frames": data[:middle]}
+    path.write_bytes((damaged | {"a hole": data[:middle] + bytes(99) + data[middle + 99 :]}).get(damage, data))
+    if damage == "frames dropped":
+        path = filmed(folder, "dropped.avi", *VIDEOS["frames-dropped.avi"], "-an")
+
+    def read(reader):
+        video = reader(path, (warnings := []).append)
+        return [(t, jpeg.tobytes()) for t, jpeg in video], video.size, video.period_s, warnings
+
+    assert read(JpegAvi) == read(VideoFile) and bool(read(JpegAvi)[-1]) == ("cut" in damage)
+
+
+def test_a_recording_of_jpegs_does_not_load_ffmpeg(folder):
+    program = "import sys, pathlib, edge_avloc.commands.replay as r; list(r.Recording(pathlib.Path(sys.argv[1])))"
+    assert not subprocess.run([sys.executable, "-c", f"{program}; sys.exit('av' in sys.modules)", folder]).returncode
 
 
 def test_a_folders_sound_may_be_inside_its_video_and_its_names_in_any_case(folder):
