@@ -143,6 +143,7 @@ class Localizer(Reporter):
         if self._progress.goes_back(sense, t):
             self._start_cutting()
             self._warn("The clock was set back, so everyone is tracked anew.")
+            self._cutter.push_control(Control(robot_speaking=self._speaking_blocks > 0))
         progress = self._progress
         if sense == "camera" and sense in progress.last and t <= progress.last[sense].t:
             return False  # a newer picture has overtaken it

@@ -155,7 +155,9 @@ def test_reports_hold_from_their_time_or_from_the_newest_push(localizer):
 
 @pytest.mark.parametrize("jump_s", [-600, 86400])
 def test_it_carries_on_when_the_clock_is_set(localizer, jump_s):
-    before, after = run(localizer, UNIX_T, 1), run(localizer, UNIX_T + jump_s, 1)
+    with localizer.robot_speaking():
+        before, after = run(localizer, UNIX_T, 1), run(localizer, UNIX_T + jump_s, 1)
+    assert after[-1].robot_speaking
     assert len(after) < 300 and after[-1].t == pytest.approx(UNIX_T + jump_s + 0.9, abs=0.13)
     assert "lost" not in (after[-1].health.camera, after[-1].health.microphones)
     assert (after[-1].run_id == before[-1].run_id) == (jump_s > 0)
