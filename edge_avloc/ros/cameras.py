@@ -93,7 +93,10 @@ class Cameras:
         if not t:
             raise InputError("The pictures have no stamps. Have the driver fill in header.stamp.")
         pixels = images.depth_mm(image) if keyword == "depth_mm" else images.picture(image)
-        self._waiting[keyword].append((t, pixels))
+        queue = self._waiting[keyword]
+        if queue and t < queue[-1][0]:  # a bag has looped
+            queue.clear()
+        queue.append((t, pixels))
         self._paired_t = self._paired_t or t
         self._push_pairs()
         if keyword == "pixels":

@@ -49,7 +49,7 @@ class Diagnostics:
         self._publisher.publish(array)
 
     def _log(self, status: Status) -> None:
-        line = f"{status.name}: {status.message}"
+        line = status.message if status.name in status.message else f"{status.name}: {status.message}"
         if status.level == OK:
             self._node.get_logger().info(line)
         else:

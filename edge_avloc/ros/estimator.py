@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rclpy.node import Node
 
 from edge_avloc.localizer import Localizer
-from edge_avloc.messages import Snapshot
+from edge_avloc.messages import WINDOW_S, Snapshot
 from edge_avloc.rig.calibration import Calibration, load_calibration
 from edge_avloc.rig.settings import Camera, load_rig
 from edge_avloc.ros import sound
@@ -18,10 +18,12 @@ from edge_avloc.ros.cameras import Cameras
 from edge_avloc.ros.diagnostics import Status
 from edge_avloc.ros.frames import Frames
 from edge_avloc.ros.parameters import Parameters
-from edge_avloc.ros.stamps import now_t
+from edge_avloc.ros.stamps import is_simulated, now_t
 from edge_avloc.runtime.process import claim_process
 
-TICK_S = 0.04  # a third of a window. Shorter ticks cost more, and longer ones make the snapshots late
+# Waking costs more than what is done on waking. So after a snapshot the loop sleeps until just before the next is due.
+TICK_S = 0.025
+EARLY_S = 0.005
 LONGEST_TICK_S = 1.0  # a clock that moves further was set
 # Until camera_info arrives, this camera gets no pictures. So the robot hears meanwhile, and its health is true.
 BLIND = Camera(kind="single", fov_deg=70)
@@ -47,12 +49,12 @@ class Estimator:
             self._device = sound.DeviceSound(node, rig.microphones, self._push_sound)
         self._sensed_t: float | None = None  # the time now, on the clock of the stamps
         self._ticked_t = now_t(node)
-        self._due_t = time.monotonic()
+        self._woken_t, self._sleep_s = time.monotonic(), 0.0
         claim_process()
 
     def wait(self) -> None:
-        time.sleep(max(0.0, self._due_t - time.monotonic()))
-        self._due_t = time.monotonic() + TICK_S
+        time.sleep(max(0.0, self._woken_t + self._sleep_s - time.monotonic()))
+        self._woken_t = time.monotonic()
 
     def snapshots(self) -> list[tuple[Snapshot, float]]:
         """Each with its moment on the node's clock.
@@ -67,7 +69,10 @@ class Estimator:
             topic.drain(node_t)
         if self._device:
             self._device.drain()
-        return [(snapshot, snapshot.t) for snapshot in self.reporter.poll(self._sensed_t)]
+        snapshots = self.reporter.poll(self._sensed_t)
+        is_in_step = len(snapshots) == 1 and not is_simulated(self._node)
+        self._sleep_s = WINDOW_S - EARLY_S if is_in_step else TICK_S
+        return [(snapshot, snapshot.t) for snapshot in snapshots]
 
     def report_t(self, stamp_t: float) -> float | None:
         return stamp_t
