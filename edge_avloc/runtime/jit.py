@@ -5,6 +5,8 @@ another, array methods such as `mean` and `argmax`, large tuples as arguments, a
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -25,10 +27,42 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+@dataclass
+class Rehearsal:
+    """During one, a kernel that would have to be compiled runs as plain Python, and is noted with its types."""
+
+    missing: set[tuple["Kernel", tuple]] = field(default_factory=set)
+    inside_kernel: bool = False
+
+
+rehearsal: ContextVar[Rehearsal | None] = ContextVar("rehearsal", default=None)
+
+
 class Kernel(CPUDispatcher):
     def __init__(self, function: Callable) -> None:
         super().__init__(function, targetoptions=dict(OPTIONS))
         self._cache = KernelCache(function, OPTIONS)
+
+    def is_cached(self, signature: tuple) -> bool:
+        return bool(self._cache.find(signature, self.targetctx))
+
+    def _compile_for_args(self, *arguments: Any) -> Callable:
+        """numba asks this what to call, when no loaded version of the kernel fits the arguments."""
+        if not (current := rehearsal.get()):
+            return super()._compile_for_args(*arguments)
+        if current.inside_kernel:  # it will be compiled into its caller
+            return self.py_func
+        if self.is_cached(signature := tuple(map(self.typeof_pyval, arguments))):
+            return self.compile(signature)
+        current.missing.add((self, signature))
+        return self._interpret
+
+    def _interpret(self, *arguments: Any) -> Any:
+        outside = rehearsal.set(Rehearsal(inside_kernel=True))
+        try:
+            return self.py_func(*arguments)
+        finally:
+            rehearsal.reset(outside)
 
     @property
     def _numba_type_(self) -> Any:

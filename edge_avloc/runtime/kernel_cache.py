@@ -43,16 +43,21 @@ class KernelCache(NullCache):
         self._function = function
         self._options = {key: sorted(value) if isinstance(value, set) else value for key, value in options.items()}
 
-    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+    def find(self, signature: Any, context: Any) -> bytes | None:
+        """The compiled kernel, if there is a sound and current one."""
         for path in self._paths(signature):
             with suppress(OSError):
                 data = path.read_bytes()
-                seal, compiled = data[:SEAL_BYTES], data[SEAL_BYTES:]
-                if seal == self._seal(compiled, context.codegen()):
-                    rtsys.initialize(context)  # all that compiled code needs: the compiler itself stays unloaded
-                    return CompileResult._rebuild(context, *pickle.loads(compiled))
-        self._give_sign_of_life()
+                if data[:SEAL_BYTES] == self._seal(data[SEAL_BYTES:], context.codegen()):
+                    return data[SEAL_BYTES:]
         return None
+
+    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+        if not (compiled := self.find(signature, context)):
+            self.give_sign_of_life()
+            return None
+        rtsys.initialize(context)  # all that compiled code needs: the compiler itself stays unloaded
+        return CompileResult._rebuild(context, *pickle.loads(compiled))
 
     def save_overload(self, signature: Any, result: CompileResult) -> None:
         if result.library.has_dynamic_globals:  # addresses, which hold only in this process
@@ -87,7 +92,7 @@ class KernelCache(NullCache):
         return hashlib.sha256(repr(tools).encode() + sources + compiled).digest()
 
     @classmethod
-    def _give_sign_of_life(cls) -> None:
+    def give_sign_of_life(cls) -> None:
         if cls._told_t == -math.inf:
             log.info("Compiling for this computer. That is needed once, and takes a few minutes on a small board.")
         elif time.monotonic() - cls._told_t > SIGN_OF_LIFE_S:

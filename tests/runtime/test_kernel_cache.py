@@ -35,6 +35,11 @@ logging.basicConfig(level=logging.INFO)
 if "full" in sys.argv:
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+if "helped" in sys.argv:
+    from edge_avloc.runtime.precompile import precompiled
+    sys.executable = "/absent" if "alone" in sys.argv else sys.executable
+    precompiled(lambda: print(answer(1.0), len(answer.signatures), file=sys.stderr))()
+    print("compiled here:", "numba.np.arraymath" in sys.modules, file=sys.stderr)
 print(answer(1.0))
 """
 
@@ -89,3 +94,17 @@ def test_a_full_disk_leaves_nothing_that_harms_the_next_run(toy):
     answer, _, said = run(toy, "full")
     assert answer == 102 and "cannot be kept" in said
     assert run(toy)[:2] == (102, True)
+
+
+def test_helpers_compile_what_a_rehearsal_found_missing(toy):
+    answer, told, said = run(toy, "helped")
+    assert answer == 102 and told and "compiled here: False" in said
+    assert "102.0 0\n" in said and "102.0 1\n" in said  # as plain Python, and then compiled
+    assert len(list(toy.glob("__pycache__/*.nbc"))) == 1  # the callee has no file of its own
+    assert run(toy, "helped")[2] == "102.0 1\ncompiled here: False\n"
+
+
+def test_what_the_helpers_cannot_deliver_is_compiled_here(toy):
+    for words, variables in ((["alone"], {}), ([], {"NUMBA_CACHE_DIR": str(toy / "limits.py/cache")})):
+        answer, _, said = run(toy, "helped", *words, **variables)
+        assert answer == 102 and "compiled here: True" in said
