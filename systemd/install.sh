@@ -50,7 +50,13 @@ echo "import os; os.environ.setdefault('EDGE_AVLOC_MODELS', '$prefix/models')" >
 
 echo "The compiled kernels (a few minutes on a small board)"
 rm -rf $cache/numba  # the last version's
-(cd / && runuser -u edge-avloc -- env NUMBA_CACHE_DIR=$cache/numba $prefix/venv/bin/edge-avloc demo --fast >/dev/null)
+as_service() {
+    (cd / && runuser -u edge-avloc -- env NUMBA_CACHE_DIR=$cache/numba "$@" >/dev/null)
+}
+for module in runtime.warm_up voices.algebra; do  # for any head: a run compiles only what its own rig needs
+    as_service $prefix/venv/bin/python -c "from edge_avloc.$module import load_kernels; load_kernels()"
+done
+as_service $prefix/venv/bin/edge-avloc demo --fast
 
 echo "The unit"
 install -m 644 "$here/edge-avloc.service" $units
