@@ -1,12 +1,13 @@
 """The poster's experiment on simulated talkers: error against added visual noise, for each way of weighting.
 
-It first fits the run-time weight to oracle weights on other talkers, and prints the coefficients for
+It first fits the run-time weight to oracle weights, on other talkers and on rough scenes, and prints the coefficients for
 `fusion/weights.py`. The table and the plot use the committed ones.
 """
 
 import argparse
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,13 +15,17 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import norm
 
+from bench.material import SCRATCH, composed, exam_module, made
 from bench.observations import bearings_of, positions_of, seat
+from edge_avloc.capture.recording import Recording
 from edge_avloc.fusion import kalman, weights
 from edge_avloc.fusion.track import SEEN_COAST_S, SEEN_NOISE, START_SPREAD
 from edge_avloc.messages import WINDOW_S
-from edge_avloc.rig.geometry import bearing_per_metre, fill_axes
+from edge_avloc.pipeline import Pipeline
+from edge_avloc.rig.geometry import angles_deg, bearing_per_metre, fill_axes
 
 ADDED_DEG = (0, 1, 2, 5, 10, 20)
+ROUGH = ("around", "brisk", "snapping", "sweeping", "driving")
 TALKERS, WINDOWS = 150, 60
 # What the filter is told of each stream: azimuth, elevation and, for video, inverse range. It never learns of more.
 AUDIO_SPREAD = np.full(2, weights.USUAL_AUDIO_RAD)
@@ -75,17 +80,46 @@ def follow(talker, method):
     return np.degrees(bearings_of(positions_m) - talker.truth)[:, :2], cues
 
 
-def fit_to_oracle(talkers):
-    """The intercept and slope of a logistic regression from the cue to the oracle's weight."""
+def simulated_examples(talkers):
+    """Rows of the cue, the haze and the oracle's weight."""
     cues = np.concatenate([follow(talker, ORACLE)[1] for talker in talkers])
-    oracle = np.concatenate([talker.oracle for talker in talkers])
+    return np.column_stack([cues, 0 * cues, np.concatenate([talker.oracle for talker in talkers])])
+
+
+def scene_examples(folder):
+    """Likewise for each person who is seen and heard at once. Sound is judged by how far it is from their track."""
+    truth, recording, rows = exam_module("score").read(folder / "truth.jsonl"), Recording(folder), []
+    pipeline, observe, heard = Pipeline(recording.rig, recording.picture_size), weights.StreamWeight.observe, {}
+
+    def listen_in(weight, audio_rad, *more):
+        heard[weight] = audio_rad
+        observe(weight, audio_rad, *more)
+
+    with patch.object(weights.StreamWeight, "observe", listen_in):
+        for window in recording:
+            heard.clear()
+            pipeline.step(window)
+            for track in [track for track in pipeline.tracker.tracks if track.face and track.weight in heard]:
+                people = truth[round(25 * pipeline.seen.t)]["people"]
+                video_rad = min(abs(angles_deg(track.face.position_m)[0] - each["azimuth_deg"]) for each in people)
+                log_ratio = norm.logpdf(heard[track.weight], 0, AUDIO_SPREAD[0])
+                log_ratio -= norm.logpdf(np.radians(video_rad), 0, VIDEO_SPREAD[0])
+                oracle = weights.oracle_weight(log_ratio, ORACLE_MEAN, ORACLE_VARIANCE)
+                rows.append([track.weight.cue, track.weight.haze, oracle])
+    return np.reshape(rows, (-1, 3))
+
+
+def fit_to_oracle(simulated, filmed):
+    """A logistic regression from the cue and the haze to the oracle's weight. Both sets count alike."""
+    examples = np.vstack([simulated, filmed])
+    inputs, oracle = np.column_stack([np.ones(len(examples)), examples[:, :2]]), examples[:, 2]
+    shares = np.concatenate([np.full(len(each), 0.5 / len(each)) for each in (simulated, filmed)])
 
     def cross_entropy(coefficients):
-        logits = coefficients[0] + coefficients[1] * cues
-        residuals = expit(logits) - oracle
-        return (np.logaddexp(0, logits) - oracle * logits).mean(), [residuals.mean(), (residuals * cues).mean()]
+        logits = inputs @ coefficients
+        return shares @ (np.logaddexp(0, logits) - oracle * logits), (shares * (expit(logits) - oracle)) @ inputs
 
-    return minimize(cross_entropy, [0, 1], jac=True).x
+    return minimize(cross_entropy, [0, 1, 0], jac=True).x
 
 
 def rmse_deg(talkers, method):
@@ -114,8 +148,12 @@ def main():
     parser.add_argument("--plot", type=Path, metavar="FILE", help="such as docs/images/stream_weights.png")
     plot_path = parser.parse_args().plot
     rng = np.random.default_rng(0)
-    intercept, slope = fit_to_oracle([simulate(rng, added) for added in ADDED_DEG for _ in range(TALKERS)])
-    print(f"Fitted: INTERCEPT, SLOPE = {intercept:.2f}, {slope:.2f}. Committed: {weights.INTERCEPT}, {weights.SLOPE}.")
+    simulated = simulated_examples([simulate(rng, added) for added in ADDED_DEG for _ in range(TALKERS)])
+    scenes = [made("rough", ROUGH, seed=1, head="stereo-ring") / name for name in ROUGH] + [
+        composed(SCRATCH, 1, ["dark"]) / "dark"
+    ]
+    fitted = fit_to_oracle(simulated, np.vstack([scene_examples(folder) for folder in scenes]))
+    print(f"Fitted: INTERCEPT, SLOPE, HAZE_SLOPE = {', '.join(f'{each:.2f}' for each in fitted)}")
 
     groups = [[simulate(rng, added) for _ in range(TALKERS)] for added in ADDED_DEG]
     errors_deg = {method: np.array([rmse_deg(talkers, method) for talkers in groups]) for method in METHODS}

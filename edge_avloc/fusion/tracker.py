@@ -18,6 +18,7 @@ from edge_avloc.observations.seen import Expectation, Seen
 from edge_avloc.rig.geometry import Pose
 
 MAX_TRACKS = 48
+HAZY_POSE_RAD = 0.05  # so much doubt in the pose is as bad as the worst picture
 BRISK_MPS = 0.6
 NO_POINTS = np.empty((0, 3))
 
@@ -34,7 +35,7 @@ class Tracker:
         self.is_directional = True  # whether the sound itself tells where it comes from
         self._sightings = Sightings(self._ids, self._score_voice)
         self._seen: Seen | None = None  # in this window
-        self._points = NO_POINTS
+        self._points, self._haze = NO_POINTS, 0.0
 
     @property
     def clustering(self) -> Clustering:
@@ -60,7 +61,7 @@ class Tracker:
 
     def see(self, seen: Seen, pose: Pose, doubt_rad: float) -> None:
         self._sightings.take(self.tracks, seen, pose, doubt_rad)
-        self._seen = seen
+        self._seen, self._haze = seen, min(max(seen.haze, doubt_rad / HAZY_POSE_RAD), 1.0)
         self._points = pose.to_world(np.vstack([NO_POINTS, *(t.face.points_m for t in self.tracks if t.face)]))
 
     def fuse(self, heard: Heard | None, bearings: list[float], now: Moment) -> None:
@@ -82,7 +83,7 @@ class Tracker:
             rows = audio if self.is_directional else self.floor.rows(track, now)
             if len(rows):
                 audio_rad = audio_rad if self.is_directional else rows[0, kalman.INNOVATION]
-                track.weight.observe(audio_rad, video_rad, self._seen.haze)
+                track.weight.observe(audio_rad, video_rad, self._haze)
             kalman.update(track.state, track.covariance, rows, video, track.weight.value, self._scratch)
         self.talkers.follow(n, audio, len(video) > 0, now)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 # Printed by `python -m bench.stream_weights`.
-INTERCEPT, SLOPE = 3.14, 2.41
+INTERCEPT, SLOPE, HAZE_SLOPE = 3.14, 2.41, 0.0
 KEPT = 0.9  # of the running errors, a window
 MAX_WEIGHT = 0.999  # range comes from vision alone, so it always keeps a say
 USUAL_AUDIO_RAD, USUAL_VIDEO_RAD = math.radians(3), math.radians(0.3)
@@ -18,7 +18,8 @@ def oracle_weight(log_ratio: np.ndarray, prior_mean: float, prior_variance: floa
 
 
 class StreamWeight:
-    """Turns to sound when the picture jitters by more than the sound errs.
+    """Turns to sound when the picture jitters by more than the sound errs, or is hazy: smeared, dark, or taken
+    from a pose that is in doubt.
 
     Video is judged by how its innovation changes, not by its size. A filter that lags behind a walker, or has followed
     a wrong sound, has a large but steady one, and needs the picture most.
@@ -26,11 +27,13 @@ class StreamWeight:
 
     def __init__(self) -> None:
         self._audio_rad, self._jitter_rad, self._last_video_rad = USUAL_AUDIO_RAD, USUAL_VIDEO_RAD, 0.0
+        self.haze = 0.0
 
     def observe(self, audio_rad: float, video_rad: float, haze: float = 0.0) -> None:
         """Takes each stream's innovation, as an angle. The video's keeps its sign."""
         jitter_rad, self._last_video_rad = abs(video_rad - self._last_video_rad) / math.sqrt(2), video_rad
         self._audio_rad += (1 - KEPT) * (abs(audio_rad) + FLOOR_RAD - self._audio_rad)
+        self.haze = haze
         self._jitter_rad += (1 - KEPT) * (jitter_rad + FLOOR_RAD - self._jitter_rad)
 
     @property
@@ -39,4 +42,4 @@ class StreamWeight:
 
     @property
     def value(self) -> float:
-        return min(1 / (1 + math.exp(-INTERCEPT - SLOPE * self.cue)), MAX_WEIGHT)
+        return min(1 / (1 + math.exp(-INTERCEPT - SLOPE * self.cue - HAZE_SLOPE * self.haze)), MAX_WEIGHT)

@@ -114,7 +114,7 @@ class Face:
             evidence=evidence,
             is_sure=self.confirmations > 1,
             stirs=self._stirring(view, self.position, tremor_rad),
-            is_solid=self._relief.is_solid if self._facing else self._relief.is_solid or None,  # a cheek is flat too
+            is_solid=self._relief.is_solid(view, self.source, self.position, bool(self._facing)),
             facing=self._facing,
             lips=self._lips,
             mouth=self._moves,

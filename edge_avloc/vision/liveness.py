@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from edge_avloc.vision.matching import SQUARE_PX
-from edge_avloc.vision.ranging import RangeSource
+from edge_avloc.vision.ranging import RangeSource, level_m
 from edge_avloc.vision.view import PIXEL_M, View
 
 SLACK_PX = 0.15  # edges flicker by this much in a still picture, from noise and compression
@@ -15,11 +15,13 @@ SHIFT_MARGIN = 14.0  # likewise for a shift, and three times as many since neigh
 LEAST_LEVELS = 3.0
 FEATURES = np.s_[4:-4, 6:-6]
 CLEAR_MOVE_M = 0.04  # well beyond the scatter of the detector's corrections
-MAX_GAIN = 1.2  # beyond this change of exposure, two patches no longer compare
+MAX_GAIN = 1.1  # beyond this change of exposure, two patches no longer compare
 GLARE_LEVEL = 245
 MAX_REST_S = 2.0  # between tests of someone who has stirred again and again
 
 HEAD_CURVATURE = 6.5  # per metre: the surface falls back by this times the square of the distance from the middle
+SOLID_SHARE = 0.45  # of that, between a head and a screen
+FRAME_EVERY_S = 2.0  # between looks for what surrounds a flat face
 RELIEF_LOOKS = 40  # after so many, only errors are left that more looks would repeat
 REPEATED_SHARE = 0.35  # of the variance of one look's estimate
 AROUND_M = np.array([[0, 0.19, 0], [0, -0.19, 0], [0, 0, 0.24]])  # clear of any head
@@ -66,8 +68,9 @@ class Stirring:
         noise = 1.5 * np.partition(rest, len(rest) // 2)[len(rest) // 2]  # a standard deviation, from the median
         is_certain = shift_px @ stiffness @ shift_px > (SHIFT_MARGIN * noise) ** 2
         has_shifted = is_certain and math.hypot(*shift_px) > SLACK_PX + tremor_px
+        clipped = abs(gain - 1) * GLARE_LEVEL / 2  # one colour may have reached its limit, and not grown with the rest
         beyond_edges = rest - (SLACK_PX + tremor_px) * np.hypot(*slopes)
-        return bool(has_shifted or beyond_edges.max() > max(NOISE_MARGIN * noise, LEAST_LEVELS))
+        return bool(has_shifted or beyond_edges.max() > max(NOISE_MARGIN * noise, LEAST_LEVELS) + clipped)
 
 
 def _smooth_patch(view: View, position: np.ndarray) -> np.ndarray:
@@ -79,6 +82,7 @@ class Relief:
 
     def __init__(self) -> None:
         self.looks, self._sum, self._precision = 0, 0.0, 1e-9
+        self._is_framed, self._frame_t = False, -math.inf
 
     def add(self, offsets_m: np.ndarray, depths_m: np.ndarray, noise_m: float) -> None:
         if self.looks == RELIEF_LOOKS:
@@ -97,10 +101,16 @@ class Relief:
         """Of a head's curvature, and the standard deviation of that."""
         return self._sum / self._precision, math.sqrt((1 + REPEATED_SHARE * self.looks) / self._precision)
 
-    @property
-    def is_solid(self) -> bool | None:
+    def is_solid(self, view: View, source: RangeSource, position: np.ndarray, facing: bool) -> bool | None:
+        """A flat face is on a screen only if something beside it is as far away. A cheek is flat too."""
         share, doubt = self.share
-        return True if share > max(2.2 * doubt, 0.45) else False if share + 2 * doubt < 0.45 else None
+        if share > max(2.2 * doubt, SOLID_SHARE):
+            return True
+        if not facing or share + 2 * doubt > SOLID_SHARE:
+            return None
+        if view.t >= self._frame_t + FRAME_EVERY_S:
+            self._frame_t, self._is_framed = view.t, source.is_level_beside(view, position)
+        return False if self._is_framed else None
 
 
 def lies_in_wall(view: View, source: RangeSource, position: np.ndarray) -> bool:
@@ -111,4 +121,4 @@ def lies_in_wall(view: View, source: RangeSource, position: np.ndarray) -> bool:
             return False
         depths_m.append(surface[0] - position[0])
     left, right, above = depths_m
-    return max(abs(left + right) / 2, abs(above)) < 0.05 + 0.015 * position[0]
+    return max(abs(left + right) / 2, abs(above)) < level_m(position[0])

@@ -14,6 +14,7 @@ from edge_avloc.vision.optics import RIGHT, Optics
 from edge_avloc.vision.view import PIXEL_M, View, moved
 
 FACE_HEIGHT_M = 0.187  # from hairline to chin, as the detector draws its box in a close-up
+BESIDE_M = (0.14, 0.4)  # from the middle of a face: clear of any head, and as far as a screen reaches
 MIDDLE = SQUARE_PX // 2
 
 
@@ -44,6 +45,14 @@ class RangeSource(Protocol):
     def doubt(self, depth_m: float) -> float:
         """The error that all depths share, as a share of the range."""
 
+    def is_level_beside(self, view: View, position: np.ndarray) -> bool:
+        """Whether something next to a face is at its depth, as the rest of a screen is."""
+
+
+def level_m(depth_m: float) -> float:
+    """Within which two depths are the same."""
+    return 0.05 + 0.015 * depth_m
+
 
 class Disparity:
     """Lenses shift with heat and knocks. A shift up or down shows, and is learnt. One sideways passes for a change of
@@ -55,6 +64,7 @@ class Disparity:
     SIDEWAYS_SHARE = 0.7  # of the shift up or down: whatever caused that will have caused some sideways too
     SHIFT_MEMORY = 30  # measurements
     LEARN_EVERY_S = 1.0
+    EDGE_LEVELS = 12.0
     NEARER, FARTHER = 1.5, 0.7  # how far from a guess's disparity to search, as shares of it
 
     def __init__(self, optics: Optics) -> None:
@@ -93,6 +103,17 @@ class Disparity:
     def doubt(self, depth_m: float) -> float:
         return math.hypot(self.UNSEEN_SHIFT_RAD, self.SIDEWAYS_SHARE * self.drop_rad) * depth_m / self._baseline_m
 
+    def is_level_beside(self, view: View, position: np.ndarray) -> bool:
+        """Then its upright edges, which are all that a plain frame has, lie alike in both patches."""
+        near_px, far_px = (round(metres / PIXEL_M) for metres in BESIDE_M)
+        size = (2 * far_px, SQUARE_PX)
+        both = np.array([view.patch(position, size), self._right_patch(view, position, size)], float)
+        edges = np.diff(both.reshape(2, 4, -1, size[0]).mean(axis=2))
+        sides = edges[..., : far_px - near_px], edges[..., far_px + near_px :]
+        return any(
+            np.ptp(side[0]) > self.EDGE_LEVELS and np.corrcoef(side.reshape(2, -1))[0, 1] > 0.9 for side in sides
+        )
+
     def _right_patch(self, view: View, point: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         return view.patch(moved(point, (0, self.drop_rad * point[0] / PIXEL_M)), size, RIGHT)
 
@@ -124,6 +145,10 @@ class DepthPicture:
 
     def doubt(self, depth_m: float) -> float:
         return self.DOUBT + self.DOUBT_PER_M * depth_m
+
+    def is_level_beside(self, view: View, position: np.ndarray) -> bool:
+        beside = (self.surface(view, position + np.array([0, side * BESIDE_M[0] * 1.25, 0])) for side in (-1, 1))
+        return any(each is not None and abs(each[0] - position[0]) < level_m(position[0]) for each in beside)
 
     def _read(self, view: View, position: np.ndarray, points_px: np.ndarray) -> np.ndarray:
         if view.depth_mm is None:
@@ -157,6 +182,9 @@ class FaceSize:
 
     def doubt(self, depth_m: float) -> float:
         return self.DOUBT
+
+    def is_level_beside(self, view: View, position: np.ndarray) -> bool:
+        return False
 
 
 def _growth(places_px: np.ndarray, shifts_px: np.ndarray) -> float:
