@@ -17,7 +17,8 @@ LEAD_S = 3 * WINDOW_S  # the first syllable comes before the decision that someo
 TAIL_S = WINDOW_S  # and the last may trail off after it
 PAUSE_S = 4 * WINDOW_S  # ends a turn: longer than a breath, and short enough for a robot to answer
 SURE_WINDOWS = 2  # of speech; one alone is a flicker
-LONGEST_S = 29.5  # recognisers take 30 s at a time
+SKIPPED_S = 2.0  # a turn outlasts this much of skipped windows, as on a busy board
+LONGEST_S = 30.0 - SKIPPED_S - PAUSE_S  # recognisers take 30 s at a time
 CUT_WITHIN_S = 10.0  # how far back a monologue is searched for its best pause
 
 
@@ -76,17 +77,19 @@ class Turns:
         self._people: dict[int, Person] = {}
         self._turns: dict[int, Turn] = {}
         self._run_id: str | None = None
-        self._t = self._known_from_t = -math.inf
+        self._t = self._previous_t = self._known_from_t = -math.inf
 
     def step(self, snapshot: Snapshot) -> list[Event]:
         events: list[Event] = []
         if snapshot.run_id != self._run_id:  # its ids mean other people
             events += self.finish() + self._depart(set(self._people))
             self._run_id, self._known_from_t = snapshot.run_id, snapshot.t - WINDOW_S
-        elif snapshot.t - self._t > PAUSE_S:  # nobody knows what was said meanwhile
+        elif not 0 < snapshot.t - self._t <= SKIPPED_S:  # nobody knows what was said meanwhile
             events += self.finish()
             self._known_from_t = snapshot.t - WINDOW_S
-        self._t = snapshot.t
+        elif snapshot.t - self._t > 1.5 * WINDOW_S:
+            self._bridge(snapshot.t - WINDOW_S)
+        self._previous_t, self._t = self._t, snapshot.t
         self._listen(snapshot)
 
         events += self._depart(self._people.keys() - {person.id for person in snapshot.people})
@@ -112,6 +115,12 @@ class Turns:
         arrivals: list[Event] = [Arrival(person.id, self._t, person) for person in self._people.values()]
         return arrivals + [SpeechStart(person.id, self._t, person) for person in speakers]
 
+    def _bridge(self, until_t: float) -> None:
+        """Whoever spoke before some windows were skipped may have gone on through them."""
+        for turn in self._turns.values():
+            if turn.spoke_t == self._t:
+                turn.spoken.append((until_t, self._people[turn.id]))
+
     def _depart(self, ids: set[int]) -> list[Event]:
         return [
             event for id_ in sorted(ids) for event in (*self._end(id_), Departure(id_, self._t, self._people.pop(id_)))
@@ -122,10 +131,11 @@ class Turns:
         if not self._is_speaking(person):
             return self._end(person.id) if turn and self._t - turn.spoke_t > PAUSE_S - WINDOW_S / 2 else []
         if not turn:
-            turn = self._turns[person.id] = Turn(person.id, max(self._t - WINDOW_S - LEAD_S, self._known_from_t))
+            start_t = min(self._previous_t, self._t - WINDOW_S) - LEAD_S
+            turn = self._turns[person.id] = Turn(person.id, max(start_t, self._known_from_t))
         turn.spoken.append((self._t, person))
         events: list[Event] = []
-        if self._t - turn.start_t > LONGEST_S - PAUSE_S:
+        if self._t - turn.start_t > LONGEST_S:
             cut_t = self._best_pause_t(turn, self._t - CUT_WITHIN_S, self._t - PAUSE_S)
             events.append(self._utterance(turn, cut_t))
             turn.start_t, turn.spoken = cut_t, [(t, then) for t, then in turn.spoken if t > cut_t]

@@ -7,6 +7,7 @@ times slower. Vectors are (count, size, bins) and matrices (size, size, bins), a
 import numpy as np
 
 from edge_avloc.runtime.jit import kernel
+from edge_avloc.runtime.precompile import precompiled
 
 
 @kernel
@@ -116,6 +117,7 @@ def mirrored(lower: np.ndarray) -> np.ndarray:
     return lower
 
 
+@precompiled
 def load_kernels() -> None:
     """Compiling holds Python's lock, so a service does this before its first window and not when a reader asks."""
     ones, weights = np.ones((1, 1, 2), np.complex64), np.ones((1, 2), np.float32)

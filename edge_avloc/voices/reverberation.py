@@ -8,14 +8,13 @@ import numpy as np
 from edge_avloc.voices import algebra
 from edge_avloc.voices.spectra import BINS, FRAMES
 
-DELAY = 3  # frames; nearer ones overlap the present so much that they would predict the speech itself
-MAX_TAPS, MAX_PREDICTORS = 8, 20  # frames used, and those times the microphones, which sets the cost
-KEPT = 0.99  # of the sums, a block of speech: a memory of 12 s
+DELAY = 2  # frames; nearer ones overlap the present so much that they would predict the speech itself
+MAX_TAPS, MAX_PREDICTORS = 6, 20  # frames used, and those times the microphones, which sets the cost
+KEPT = 0.975  # of the sums, a block of speech: a memory of 5 s
 LOADING = 1e-4  # of the mean diagonal, for float32's sake
 PRIOR = 0.3  # holds the filter at zero until some speech has been heard
-FLOOR = 1e-3  # of a band's usual power; quieter cells get no more weight
-REFIT_BLOCKS = 2
-SAFE = True
+FLOOR = 0.02  # of a band's usual power; quieter cells get no more weight
+REFIT_BLOCKS = 2  # between solutions for the filter, which cost more than all else here
 
 
 class Dereverberation:
@@ -34,9 +33,8 @@ class Dereverberation:
         past = np.stack([self._frames[n : n + self._taps] for n in range(FRAMES)]).reshape(FRAMES, -1, BINS)
         dry = spectra - algebra.apply(self._filters, past)
         power, wet_power = algebra.energy(dry), algebra.energy(spectra)
-        if SAFE:
-            stale = power.sum(axis=0) > SAFE * wet_power.sum(axis=0)  # as when the head has just turned
-            dry, power = np.where(stale, spectra, dry), np.where(stale, wet_power, power)
+        stale = power.sum(axis=0) > wet_power.sum(axis=0)  # as when the talker has changed, or the head has turned
+        dry, power = np.where(stale, spectra, dry), np.where(stale, wet_power, power)
         if is_speech:
             self._learn(np.concatenate([past, spectra], axis=1), power)
         return dry

@@ -18,17 +18,20 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.voices import algebra
 from edge_avloc.voices.reverberation import Dereverberation
 from edge_avloc.voices.source import Source
-from edge_avloc.voices.spectra import BINS, FRAMES, HERTZ, Analysis
+from edge_avloc.voices.spectra import FRAMES, HERTZ, Analysis
 
 NOISE, ROBOT = -1, -2  # the sources that are nobody, beside people's ids
 PENDING_BLOCKS = 10
 UNEXPECTED = 0.02  # the prior of a talker just before or after their turn, against 1 within it
-NEIGHBOURS = (13, 3)  # bins and frames: a source that owns the cells around one is likely to own it too
+TRUSTED_MICROPHONES = 2.6  # more do not make a cell's owner any surer, since their errors go together
+LEAST_SCORE = -30.0  # keeps likelihoods clear of float32's slow smallest numbers
+NEIGHBOURS = (9, 3)  # bins and frames: a source that owns the cells around one is likely to own it too
 NEIGHBOURS_FLOOR = 0.02
+SMOOTHING = (3, 3)  # of the mask that is applied, since lone cells sound like twitter
 MASK_FLOOR, MASK_POWER = 0.1, 0.7  # a harder mask removes more, but a recogniser minds its artefacts
-LOADING = 1e-4
+LOADING = 1e-4  # of the mean diagonal, for float32's sake
 SPEECH_BINS = (HERTZ > 200) & (HERTZ < 4000)
-TINY = 1e-18
+TINY = 1e-18  # for digital silence
 
 
 @dataclass
@@ -41,93 +44,109 @@ class Block:
     powers: dict[int, np.ndarray] = field(default_factory=dict)  # (BINS)
 
 
-class Separator:
-    """For one arrangement of microphones. With a single one, `array` is None and a voice is simply its sound."""
+class Cutter:
+    """All that one microphone allows: a voice is simply its sound."""
 
-    def __init__(self, array: MicrophoneArray | None) -> None:
-        self.array = array
-        microphones = len(array.positions_m) if array else 1
-        self._analyse, self._dereverberate = Analysis(microphones), Dereverberation(microphones)
-        self._sources = {NOISE: Source(array), ROBOT: Source(array)} if array else {}
+    array: MicrophoneArray | None = None
+
+    def __init__(self, microphones: int = 1) -> None:
+        self.microphones, self._analyse = microphones, Analysis(microphones)
         self.pending: deque[Block] = deque()
 
     def add(self, index: int, samples: np.ndarray, places_m: dict[int, np.ndarray]) -> None:
         """The next block of sound, and where everyone is in the head frame."""
-        block = Block(index, self._analyse(samples))
-        if self.array:
-            is_speech = bool(self.pending) and len(self.pending[-1].active - {ROBOT}) > 1
-            block.spectra = self._dereverberate(block.spectra, is_speech)
-            wanted = {NOISE, ROBOT, *places_m}.union(*(each.active for each in self.pending))
-            self._sources = {id_: self._sources.get(id_) or Source(self.array) for id_ in wanted}
-            for id_, point_m in places_m.items():
-                self._sources[id_].move_to(point_m)
-            block.steering = {id_: source.steering for id_, source in self._sources.items()}
-        self.pending.append(block)
+        self.pending.append(Block(index, self._analyse(samples)))
 
-    def mark(self, id_: int, blocks: range) -> None:
-        """Says that a source sounds in these blocks, which may be past."""
+    def mark(self, id_: int, from_index: int) -> None:
+        """Says that a source has sounded from that block until now."""
         for block in self.pending:
-            if block.index in blocks:
+            if block.index >= from_index:
                 block.active.add(id_)
 
-    def refine(self) -> Block | None:
-        """One step of EM. Returns the oldest block, once its turn has come to be settled."""
-        is_full = len(self.pending) >= PENDING_BLOCKS
-        if self.array:
-            ids = sorted(set().union(*(block.active for block in self.pending)))
-            blocks = list(self.pending) if len(ids) > 1 else [self.pending[0]]  # noise alone needs one look
-            self._step(ids, blocks, FRAMES * is_full)
-        return self.pending.popleft() if is_full else None
+    def advance(self) -> Block | None:
+        """Returns the oldest block, once its time has come to be settled."""
+        return self.pending.popleft() if len(self.pending) >= PENDING_BLOCKS else None
 
     def share(self, id_: int) -> float:
-        """How much of the newest block's sound is theirs."""
-        block = self.pending[-1]
-        return float(block.masks[id_][:, SPEECH_BINS].mean()) if id_ in block.masks else 0.0
+        """How much of the newest block's sound is known to be theirs."""
+        return 0.0
 
     def voice(self, id_: int, block: Block) -> np.ndarray:
-        """(FRAMES, BINS): that person alone, as the first microphone would hear them."""
-        if id_ not in block.masks:
-            return block.spectra[:, 0]
-        covariances = {
-            k: self._sources[k].covariance * algebra.outer(self._steering(k, block))
-            for k in block.masks
-            if k in self._sources
-        }
-        others = sum(block.powers[k] * covariance for k, covariance in covariances.items() if k != id_)
+        """(FRAMES, BINS): that person, as the first microphone hears them."""
+        return block.spectra[:, 0]
+
+
+class Separator(Cutter):
+    """For one arrangement of two microphones or more."""
+
+    array: MicrophoneArray
+
+    def __init__(self, array: MicrophoneArray) -> None:
+        super().__init__(len(array.positions_m))
+        self.array = array
+        self._dereverberate = Dereverberation(self.microphones)
+        self._sources: dict[int, Source] = {}
+
+    def add(self, index: int, samples: np.ndarray, places_m: dict[int, np.ndarray]) -> None:
+        is_speech = bool(self.pending and self.pending[-1].active - {NOISE, ROBOT})
+        for id_ in self._sources.keys() - {NOISE, ROBOT, *places_m, *self._active()}:
+            del self._sources[id_]
+        for id_, point_m in places_m.items():
+            self._source(id_).move_to(point_m)
+        steering = {id_: source.steering for id_, source in self._sources.items()}
+        self.pending.append(Block(index, self._dereverberate(self._analyse(samples), is_speech), steering))
+
+    def advance(self) -> Block | None:
+        ids = sorted(self._active())
+        blocks = list(self.pending) if ids != [NOISE] else [self.pending[0]]  # noise alone needs only one look
+        settled = super().advance()
+        self._em_step(ids, blocks, FRAMES if settled else 0)
+        return settled
+
+    def share(self, id_: int) -> float:
+        return float(self.pending[-1].masks[id_][:, SPEECH_BINS].mean())
+
+    def voice(self, id_: int, block: Block) -> np.ndarray:
+        covariances = {k: self._sources[k].covariance * algebra.outer(self._steering(k, block)) for k in block.masks}
+        own = covariances.pop(id_)
+        others = np.sum([block.powers[k] * covariance for k, covariance in covariances.items()], axis=0)
         factor = algebra.cholesky(others, LOADING * algebra.diagonal(others).mean(axis=0) + TINY)
-        columns = algebra.solve(
-            factor, covariances[id_].conj()
-        )  # a Hermitian matrix's columns are its rows' conjugates
-        beam = columns[:1] / algebra.diagonal(columns).sum(axis=0)  # Souden, Benesty and Affes 2010
-        gain = np.maximum(cv2.blur(block.masks[id_], (3, 3)), MASK_FLOOR) ** MASK_POWER
+        columns = algebra.solve(factor, own.conj())  # a Hermitian matrix's columns are its rows' conjugates
+        beam = columns[:1] / algebra.diagonal(columns).sum(axis=0)  # as Souden, Benesty and Affes (2010) write MVDR
+        gain = np.maximum(cv2.blur(block.masks[id_], SMOOTHING), MASK_FLOOR) ** MASK_POWER
         return algebra.apply(beam, block.spectra)[:, 0] * gain
 
-    def _step(self, ids: list[int], blocks: list[Block], settled_frames: int) -> None:
-        aligned, distances, scores = [], [], []
-        for id_ in ids:
-            aligned.append(np.concatenate([block.spectra * self._steering(id_, block).conj() for block in blocks]))
-            distance, log_determinant = self._sources[id_].distances(aligned[-1])
-            distances.append(distance + TINY)
-            scores.append(-log_determinant - aligned[-1].shape[1] * np.log(distances[-1]))
-        likelihoods = np.exp(np.maximum(scores - np.max(scores, axis=0), -30))
-        priors = np.array([[1.0 if id_ in block.active else UNEXPECTED for block in blocks] for id_ in ids], "f")
-        likelihoods *= priors.repeat(FRAMES, axis=1)[..., None]
-        masks = likelihoods / likelihoods.sum(axis=0)
-        for _ in range(ROUNDS):
-            masks = likelihoods * [cv2.blur(mask, NEIGHBOURS) + NEIGHBOURS_FLOOR for mask in masks]
-            masks /= masks.sum(axis=0)
+    def _em_step(self, ids: list[int], blocks: list[Block], settled_frames: int) -> None:
+        """The arrays are (sources, frames, BINS)."""
+        sources = [self._source(id_) for id_ in ids]
+        aligned = [np.concatenate([each.spectra * self._steering(id_, each).conj() for each in blocks]) for id_ in ids]
+        distances = np.array([source.distances(spectra) for source, spectra in zip(sources, aligned)]) + TINY
+        scores = -TRUSTED_MICROPHONES * np.log(distances * np.array([source.volume for source in sources])[:, None])
+        is_active = np.array([[id_ in block.active for block in blocks] for id_ in ids]).repeat(FRAMES, axis=1)
+        priors = np.where(is_active, 1, UNEXPECTED).astype(np.float32)[..., None]
+        posteriors = _shared_out(priors * np.exp(np.maximum(scores - scores.max(axis=0), LEAST_SCORE)))
+        # Only the masks heed their neighbours. If the fit did too, a source would starve in the bands that it loses.
+        masks = _shared_out(posteriors * [cv2.blur(each, NEIGHBOURS) + NEIGHBOURS_FLOOR for each in posteriors])
 
-        for block in blocks:
-            block.masks, block.powers = {}, {}
-        for id_, spectra, mask, distance in zip(ids, aligned, masks, distances):
-            self._sources[id_].fit(spectra, mask, distance, settled_frames)
-            powers = (mask * distance).reshape(-1, FRAMES, BINS).mean(axis=1)
-            for block, block_mask, power in zip(blocks, mask.reshape(-1, FRAMES, BINS), powers):
-                block.masks[id_], block.powers[id_] = block_mask, power
+        for n, source in enumerate(sources):
+            source.fit(aligned[n], posteriors[n] * is_active[n, :, None], distances[n], settled_frames)
+        for n, block in enumerate(blocks):
+            frames = slice(n * FRAMES, (n + 1) * FRAMES)
+            block.masks = dict(zip(ids, masks[:, frames]))
+            block.powers = dict(zip(ids, (masks[:, frames] * distances[:, frames]).sum(axis=1)))
+
+    def _active(self) -> set[int]:
+        return {id_ for block in self.pending for id_ in block.active}
+
+    def _source(self, id_: int) -> Source:
+        if id_ not in self._sources:
+            self._sources[id_] = Source(self.array)
+        return self._sources[id_]
 
     def _steering(self, id_: int, block: Block) -> np.ndarray:
         """Someone who was not yet known is taken to have been where they were found."""
         return block.steering.setdefault(id_, self._sources[id_].steering)
 
 
-ROUNDS = 2
+def _shared_out(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum(axis=0)

@@ -10,15 +10,14 @@ from msgspec.structs import replace
 from edge_avloc.events import Event, Turn, Turns, Utterance
 from edge_avloc.messages import WINDOW_S, Person, Snapshot
 from edge_avloc.rig.acoustics import MicrophoneArray
-from edge_avloc.voices.separator import ROBOT, Block, Separator
+from edge_avloc.voices.separator import ROBOT, Block, Cutter, Separator
 from edge_avloc.voices.spectra import BINS, BLOCK, FRAMES, RATE_HZ, synthesis
 
 if TYPE_CHECKING:
     from edge_avloc.pipeline import Pipeline
 
 VOICE_RANGE_M = 1.5  # of someone who is only heard; it hardly matters
-STILL_SPEAKING_SHARE = 0.2
-ROBOT_ECHO_BLOCKS = 3
+STILL_SPEAKING_SHARE = 0.3  # of the cells; someone silent is given less by chance
 QUIET_SAMPLES = RATE_HZ // 8  # a pause between words is at least this long; a stop within one is shorter
 
 
@@ -37,9 +36,11 @@ class Moment:
 
 
 class Voices(Turns):
+    """Call `hear` in place of `step`."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._separator = Separator(None)
+        self._separator = Cutter()
         self._blocks = 0  # so far
         self._heard_t = -math.inf  # when the last of them ended
         self._settled: dict[int, dict[int, np.ndarray]] = {}  # by person and block, the spectra of each open turn
@@ -53,10 +54,10 @@ class Voices(Turns):
         if array is not self._separator.array:
             for block in self._separator.pending:
                 self._settle(block)
-            self._separator = Separator(array)
+            self._separator = Separator(array) if array else Cutter()
         # Sound that was lost is silence, so that blocks and times stay in step.
         count = max(round((snapshot.t - max(self._heard_t, self._known_from_t)) / WINDOW_S), 1)
-        sound = np.zeros((len(array.positions_m) if array else 1, count * BLOCK), np.float32)
+        sound = np.zeros((self._separator.microphones, count * BLOCK), np.float32)
         if samples is not None:
             sound[:, -samples.shape[1] :] = samples[:, -count * BLOCK :]
         places_m = {person.id: _place_m(person) for person in snapshot.people}
@@ -64,17 +65,17 @@ class Voices(Turns):
             self._separator.add(self._blocks, block, places_m)
             self._blocks, self._heard_t = self._blocks + 1, snapshot.t - later * WINDOW_S
             self._guide(snapshot)
-            if settled := self._separator.refine():
+            if settled := self._separator.advance():
                 self._settle(settled)
 
     def _guide(self, snapshot: Snapshot) -> None:
         for turn in self._turns.values():
-            self._separator.mark(turn.id, range(self._block_at(turn.start_t), self._blocks))
+            self._separator.mark(turn.id, self._block_at(turn.start_t))
         for person in snapshot.people:
             if person.speaking:
-                self._separator.mark(person.id, range(self._blocks - 1, self._blocks))
+                self._separator.mark(person.id, self._blocks - 1)
         if snapshot.robot_speaking:
-            self._separator.mark(ROBOT, range(self._blocks - 1, self._blocks))
+            self._separator.mark(ROBOT, self._blocks - 1)
 
     def _settle(self, block: Block) -> None:
         self._settled = {id_: self._settled.get(id_, {}) for id_ in self._turns}
