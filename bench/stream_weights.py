@@ -1,7 +1,7 @@
 """The poster's experiment on simulated talkers: error against added visual noise, for each way of weighting.
 
-It first fits the run-time weight to oracle weights, on other talkers and on rough scenes, and prints the coefficients for
-`fusion/weights.py`. The table and the plot use the committed ones.
+It first fits the run-time weight to oracle weights, on other talkers and on rough scenes, and prints the coefficients
+for `fusion/weights.py`. The table and the plot use the committed ones.
 """
 
 import argparse

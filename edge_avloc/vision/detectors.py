@@ -27,6 +27,8 @@ class Detector(Protocol):
     name: str
     smallest_px: tuple[float, float]  # the smallest face that it finds reliably, in colour and in grey
     pixels_per_window: int  # how much searching it may do in a window
+    close_ups_per_window: int  # likewise
+    missed: float  # the evidence of a close-up that finds nothing
 
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], thorough: bool) -> list[Box]:
         """Faces outside `heights_px` may be skipped. Unless it is `thorough`, it is hasty and lenient."""
@@ -53,6 +55,8 @@ class YuNet:
     name = "yunet"
     smallest_px = (14.0, 19.0)
     pixels_per_window = 45_000
+    close_ups_per_window = 3
+    missed = -3.5
     SCORES = (0.6, 0.75, 0.89)  # for faint, likely and certain evidence
     TURNED_NOSE = (
         0.07  # how far the nose is beside the line from brow to mouth at 30 degrees, as a share of the face's height
@@ -101,7 +105,9 @@ class ViolaJones:
 
     name = "viola-jones"
     smallest_px = (20.0, 20.0)
-    pixels_per_window = 50_000
+    pixels_per_window = 40_000
+    close_ups_per_window = 1
+    missed = -1.2  # it loses a face that is merely tilted
     SCORES = (8, 14, 30)  # for faint, likely and certain evidence
 
     def __init__(self) -> None:
@@ -129,6 +135,6 @@ class ViolaJones:
                 faces[0][3] += max((face[3] for face in find(self._second_opinion, 1.08)), default=0)
             faces = [face for face in faces if face[3] >= self.SCORES[0]]
             if not faces:
-                faces, facing = find(self._profile, 1.12) or find(self._profile, 1.12, flip=-1), False
+                faces, facing = find(self._profile, 1.15) or find(self._profile, 1.15, flip=-1), False
         scale = (FAINT, LIKELY, CERTAIN)
         return [Box(x, y, height, float(np.interp(votes, self.SCORES, scale)), facing) for x, y, height, votes in faces]

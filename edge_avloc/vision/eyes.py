@@ -31,7 +31,7 @@ SHOULDER_M = 0.28  # a face that peers over a shoulder is easily given the shoul
 SAME_DEPTH = 0.12  # as a share of the depth
 HEAD_MARGIN_M = 0.1
 SIZE_SLACK = 1.15  # a search's boxes are rough
-GUESSES_PER_LOOK, HINTS_PER_LOOK, CHECKS_AT_ONCE = 3, 2, 3
+LOOK_AGAIN_S = 0.3  # between looks for those who have been missing for longer than a moment
 MATCH_PX = 0.2  # the noise of one followed point
 REST_S, TALK_REST_S = 0.29, 0.17  # so every third window is looked at, or every second
 LIP_STEP_S = 0.028  # at least, between frames whose lips are read
@@ -52,6 +52,7 @@ class Eyes:
         self._keys, self._looked_t, self._turn = itertools.count(), -math.inf, Turn(0.0, 0.0)
         self._is_calm = self._has_walkers = False
         self._missing: list[Expectation] = []  # those who should be in view, and are not
+        self._look_again_t = -math.inf
         self._unannounced: list[Face] = []  # found since the last look
         self._misfits: list[Misfit] = []
         self._shift = Shift(None, None, np.empty(0))
@@ -106,14 +107,14 @@ class Eyes:
         is_calm = not lost and all(_across_m(face.position, expected[face].position_m) < SURPRISE_M for face in faces)
         self._has_walkers = any(_across_m(face.position, before[face]) > STROLL_MPS * elapsed_s for face in faces)
         for face in [face for face in faces if expected[face].is_doubted]:
-            face.check(view, close_up(view, self.detector, face.position))
+            face.check(view, self.detector)
             is_calm = False
 
         for each in lost:
             self._search.owe(each.position_m)
         missing = lost + [each for each in expectations if each.key is None]
         self._missing = [each for each in missing if view.optics.sees(each.position_m)]
-        guesses = self._look_again(view, [each.position_m for each in self._missing if each.has_range], faces)
+        guesses = self._look_again(view, faces) if lost or view.t >= self._look_again_t else []
         new = self._start_all(view, guesses + self._search.owed(view), faces)
 
         self._faces = sorted(faces + new, key=lambda face: face.position @ face.position)[:MAX_FACES]
@@ -128,8 +129,8 @@ class Eyes:
         overdue = sorted(
             (face for face in self._faces if face.overdue_s(view.t) > 0), key=lambda f: -f.overdue_s(view.t)
         )
-        for face in overdue[:CHECKS_AT_ONCE]:
-            face.check(view, close_up(view, self.detector, face.position))
+        for face in overdue[: self.detector.close_ups_per_window]:
+            face.check(view, self.detector)
         voices = [each.position_m for each in self._missing if not each.has_range]
         self._unannounced += self._start_all(view, self._search.idle(view, voices), self._faces + self._unannounced)
         self._is_calm = self._is_calm and not self._unannounced
@@ -152,9 +153,11 @@ class Eyes:
         """Where a point that stood still has gone since the last picture."""
         return Pose.facing(*self._turn).to_head(point) if any(self._turn) else point
 
-    def _look_again(self, view: View, places: list[np.ndarray], faces: list[Face]) -> list[Guess]:
+    def _look_again(self, view: View, faces: list[Face]) -> list[Guess]:
         """Where someone was lost, or should have come back into sight."""
-        places = [place for place in places if not _covered(place, faces)][:HINTS_PER_LOOK]
+        self._look_again_t = view.t + LOOK_AGAIN_S * (self._shift.tremor_rad is not None)
+        places = [each.position_m for each in self._missing if each.has_range and not _covered(each.position_m, faces)]
+        places = places[: self.detector.close_ups_per_window]
         found = filter(None, (close_up(view, self.detector, place, WIDE_PX) for place in places))
         return [
             Guess(view.optics.at_depth(each.position, each.position[0] * FACE_HEIGHT_M / each.height_m), each.evidence)
@@ -166,13 +169,13 @@ class Eyes:
         new: list[Face] = []
         guesses = sorted(guesses, key=lambda guess: -guess.evidence)
         uncovered = (guess for guess in guesses if not _covered(guess.position, known + new))
-        for guess in itertools.islice(uncovered, GUESSES_PER_LOOK if known else MAX_FACES):
+        for guess in itertools.islice(uncovered, self.detector.close_ups_per_window + 1 if known else MAX_FACES):
             position = self._range(view, guess)
             found = None if position is None else close_up(view, self.detector, position)
             if found and found.evidence >= LIKELY and not _covered(found.position, known + new, SHOULDER_M):
                 face = Face(next(self._keys), view, found.position, self._sources)
                 if face.follow(view, found.position):
-                    face.check(view, found._replace(position=face.position))
+                    face.check(view, self.detector, found._replace(position=face.position))
                     new.append(face)
         return new
 

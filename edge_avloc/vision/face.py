@@ -12,7 +12,8 @@ import numpy as np
 
 from edge_avloc.observations.seen import MouthMove, Sighting
 from edge_avloc.vision import appearance
-from edge_avloc.vision.close_up import Detection
+from edge_avloc.vision.close_up import Detection, close_up
+from edge_avloc.vision.detectors import Detector
 from edge_avloc.vision.liveness import Relief, Stirring
 from edge_avloc.vision.matching import MIN_POINTS, SQUARE_PX, face_points, match
 from edge_avloc.vision.mouth import Mouth, lip_motion
@@ -29,7 +30,6 @@ SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers th
 
 DETECTOR_GAIN = 0.3  # the detector's centre jitters, and the points' drifts slowly
 SIZE_NOISE, SIZE_DRIFT, GROWTH_ERROR = 0.03, 0.008, 0.5  # the same for its size: a check's, a look's, and a growth's
-MISSED = -3.5  # the log odds that a check which finds nothing is worth
 CHECK_S = (0.3, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
 ALIKE = 0.8  # the correlation below which a face has turned or been covered since its last check
 
@@ -86,9 +86,10 @@ class Face:
             return since_s - CHECK_S[0]
         return since_s - min(CHECK_S[0] * self.confirmations / 2, CHECK_S[1])
 
-    def check(self, view: View, found: Detection | None) -> None:
-        """Takes the detector's word, which also corrects the points' drift."""
-        self._checked_t, self._evidence = view.t, found.evidence if found else MISSED
+    def check(self, view: View, detector: Detector, found: Detection | None = None) -> None:
+        """Takes the detector's word, which also corrects the points' drift. It may have `found` the face already."""
+        found = found or close_up(view, detector, self.position)
+        self._checked_t, self._evidence = view.t, found.evidence if found else detector.missed
         if found:
             self.confirmations, self.confirmed_t, self._facing = self.confirmations + 1, view.t, found.facing
             position = self.position + max(DETECTOR_GAIN, 1 / self.confirmations) * (found.position - self.position)
