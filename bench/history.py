@@ -50,12 +50,15 @@ def measure(head: VirtualHead, keep_s: float, is_raw: bool) -> float:
         path = write_rig(head, Path(name), keep_s, is_raw)
         with closing(Service(path, head.env)) as service:
             service.wait(healthy, 180)
+            process = psutil.Process(service.process.pid)
+            empty_bytes = process.memory_info().rss
             time.sleep(KEEP_S if keep_s else 5)  # until the history is full
-            process, first = psutil.Process(service.process.pid), len(service.messages)
+            first = len(service.messages)
             before_s, span_s = sum(process.cpu_times()[:2]), 2 * head.loop_s
             time.sleep(span_s)
             cpu_ms = 1000 * (sum(process.cpu_times()[:2]) - before_s) * WINDOW_S / span_s
-            print(f"keep_s = {keep_s}: {cpu_ms:.2f} ms of CPU a window, {process.memory_info().rss / 1e6:.0f} MB")
+            grown_mb = (process.memory_info().rss - empty_bytes) / 1e6
+            print(f"keep_s = {keep_s}: {cpu_ms:.2f} ms of CPU a window, and {grown_mb:.0f} MB more than at the start")
             print(f"  from a window's end to a subscriber: {lateness(service.messages[first:])}")
             if keep_s:
                 first, started = len(service.messages), time.monotonic()

@@ -65,7 +65,7 @@ class History:
         threading.Thread(target=self._answer, name="history", daemon=True).start()
 
     def add(self, window: Window, snapshot: Snapshot, standing: Control) -> None:
-        kept = Tapped(self._slim(window), self._rig, standing, snapshot) if self._rig.history.keep_s else None
+        kept = Tapped(self._fitted(window), self._rig, standing, snapshot) if self._rig.history.keep_s else None
         with self._lock:
             self._moments.append(Moment(snapshot, has_sound(window)))
             if kept:
@@ -77,12 +77,12 @@ class History:
         self._context.term()
         self._path.unlink(missing_ok=True)
 
-    def _slim(self, window: Window) -> Window:
-        """Only the frame that the pipeline got. Compressing it costs half a step, so that waits until it must be."""
-        window = replace(window, frames=window.frames[-1:])
-        if self._bytes_of(window) * self._rig.history.keep_s / WINDOW_S > self._max_bytes:
-            window.frames = [replace(frame, pictures=tuple(map(_as_jpeg, frame.pictures))) for frame in window.frames]
-        return window
+    def _fitted(self, window: Window) -> Window:
+        """Compressing a raw picture costs half a step, so it is done only where the history would not fit otherwise."""
+        if self._bytes_of(window) * self._rig.history.keep_s / WINDOW_S <= self._max_bytes:
+            return window
+        frames = [replace(frame, pictures=tuple(map(_as_jpeg, frame.pictures))) for frame in window.frames]
+        return replace(window, frames=frames)
 
     def _bytes_of(self, window: Window) -> int:
         sounds = filter(None, (window.sound, *window.missed_sound))

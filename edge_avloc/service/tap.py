@@ -38,7 +38,8 @@ class Tap:
 
     def offer(self, window: Window, snapshot: Snapshot, pipeline: "Pipeline") -> None:
         standing, self._standing = self._standing, standing_after(window, self._standing)
-        self._history.add(window, snapshot, standing)
+        reads_lips = pipeline.heard and not pipeline.heard.array  # in every frame; otherwise only the newest is used
+        self._history.add(window if reads_lips else replace(window, frames=window.frames[-1:]), snapshot, standing)
         while cast(int, self._socket.get(zmq.EVENTS)) & POLLIN:
             change = self._socket.recv()  # sent for the first to subscribe and for the last to leave
             if change[1:] in (WINDOWS, INTERNALS):

@@ -24,10 +24,13 @@ RETRY_S = 0.5
 
 CONNECTING = "Connecting to the service."
 NO_SERVICE = (
-    "No service is running. Start it with `sudo systemctl start edge-avloc` or `edge-avloc run`. "
-    "If it runs with a [network] of its own, give the viewer that rig with `--rig`."
+    "No service is running. Start it with `edge-avloc run`, or see `systemctl status edge-avloc`. "
+    "If it has a [network] of its own, give the viewer that rig with `--rig`."
 )
-STARTING = "The service is starting. The first start after an update takes longest, since it compiles its kernels."
+STARTING = (
+    "The service is starting. That takes seconds, or minutes if it has to compile. "
+    "`systemctl status edge-avloc`, or the terminal in which it runs, shows how far it is."
+)
 NO_TAP = (
     "The service runs, but offers this user no pictures. Remove `tap = false` from its rig and restart it, "
     "or run the viewer as the service's user."

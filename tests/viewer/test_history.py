@@ -124,6 +124,14 @@ def test_raw_pictures_are_compressed_only_where_they_would_not_fit(played, monke
     assert psnr_db > 35 and (psnr_db > 100) == is_exact
 
 
+def test_a_rig_that_reads_lips_keeps_every_frame(played):
+    rig, steps = played("webcam")
+    window, *rest = steps[-1]
+    with closing(Tap(keeping(rig, 60))) as tap:
+        play(tap, [(replace(window, frames=3 * window.frames), *rest)])
+        assert len(kept(rig)[0].window.frames) == 3
+
+
 def test_by_default_no_picture_or_sound_is_kept_and_last_says_how_to_change_that(played, network, tmp_path):
     rig, steps = played("stereo")
     path = write_rig(tmp_path, network)
