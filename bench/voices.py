@@ -8,6 +8,7 @@ Word error needs `pip install torch transformers`, and takes about a minute a re
 
 import argparse
 import functools
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -98,6 +99,10 @@ class Take:
             spectra.append((analyse(moment.samples) * direct_path.conj()).mean(axis=1))
         return synthesis(np.concatenate(spectra))
 
+    def delays_s(self):
+        deliveries = [(self.owners.get(each.id), each, t) for each, t in zip(self.utterances, self.told_t)]
+        return delays_s(turn_ends(self.truth), deliveries)
+
     def overlap_cost_ms(self):
         """Of the voices and of the pipeline, for each window in which two people speak."""
         snapshots = [moment.snapshot for moment in self.moments]
@@ -106,6 +111,37 @@ class Take:
             for cpu_ms, snapshot in zip(self.cpu_ms, snapshots)
             if sum(person.speaking for person in snapshot.people) > 1
         ]
+
+
+def turn_ends(truth):
+    """(person, time) for each end of someone's speech that no more follows within a second."""
+    times = np.array([row["t"] for row in truth])
+    speaking = np.array([[person["speaking"] for person in row["people"]] for row in truth])
+    return [
+        (person, t)
+        for row, person in np.argwhere(speaking[:-1] & ~speaking[1:])
+        if (t := times[row + 1]) < times[-1] - 1 and not speaking[(times >= t) & (times < t + 1), person].any()
+    ]
+
+
+def delays_s(ends, deliveries):
+    """From each turn's end to the delivery of an utterance that holds it; infinite if none does.
+
+    `deliveries` are (person, utterance, time).
+    """
+    return [
+        min(
+            (t - end_t for who, each, t in deliveries if who == person and each.start_t < end_t < each.end_t + 0.25),
+            default=math.inf,
+        )
+        for person, end_t in ends
+    ]
+
+
+def describe_delays(delays):
+    found = [delay for delay in delays if delay < math.inf]
+    median, p95 = np.percentile(found, [50, 95])
+    return f"median {median:.2f} s, p95 {p95:.2f} s, of {len(found)} turns; {len(delays) - len(found)} more were missed"
 
 
 def intelligibility(dry, heard):
@@ -175,6 +211,8 @@ def party(folders, quick):
     print_table(["", "intelligibility", f"word error, % of {counts['words']}"], rows)
     voices_ms, pipeline_ms = np.mean([cost for take in takes for cost in take.overlap_cost_ms()], axis=0)
     print(f"CPU a window while two speak: voices {voices_ms:.1f} ms, the pipeline {pipeline_ms:.1f} ms.")
+    delays = [delay for take in takes for delay in take.delays_s()]
+    print(f"From a turn's end to the window that gives it: {describe_delays(delays)}.")
 
 
 def main():
