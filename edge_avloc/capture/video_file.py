@@ -31,7 +31,8 @@ class VideoFile:
         with _open(path) as container:
             if not (stream := _moving_pictures(container)):
                 raise InputError(
-                    f"{path} holds no video. For sound alone, give a rig with [microphones] and no [camera]."
+                    f"{path} holds no video. Give a video or a recording's folder or, for sound alone, a rig "
+                    "without [camera]."
                 )
             self.period_s = float(1 / (stream.average_rate or stream.guessed_rate or USUAL_FPS))
             self.duration_s = max((container.duration or 0) / av.time_base, stream.frames * self.period_s)

@@ -81,6 +81,13 @@ def test_an_ordinary_video_is_one_camera_and_one_microphone_on_its_own_clock(fol
     assert_in_time(recording)
 
 
+def test_a_file_that_is_no_ordinary_video_is_told_apart(folder):
+    for path, phrase in [(filmed(folder, "still.jpg", "-frames:v", 1), "still"), (folder / "audio.wav", "no video")]:
+        with pytest.raises(InputError, match=phrase):
+            Recording(path)
+    assert "give its folder" in Recording(folder / "video.avi").warnings[0]
+
+
 def test_sound_that_starts_later_than_the_pictures_keeps_its_place(folder):
     late = ["-itsoffset", 0.31, "-ss", 0.31, "-i", folder / "audio.wav"]
     ffmpeg("-i", folder / "video.avi", *late, "-c:v", "copy", "-c:a", "flac", folder / "late.mkv")
