@@ -84,7 +84,8 @@ def test_pushes_of_any_size_and_type_give_the_replays_people(folder, sizes, dtyp
 
 def test_a_pair_of_pixel_arrays_gives_the_same_people_as_its_jpeg(folder):
     last = pushed(folder, [512], as_pushed=lambda frame: frame.colour())[-1]
-    places = [sorted(person.position_m for person in s.people) for s in (last, replayed(folder)[last.seq])]
+    places = [sorted(p.position_m for p in s.people if p.state == "seen") for s in (last, replayed(folder)[last.seq])]
+    assert places[0]
     np.testing.assert_allclose(*places, atol=0.05)
 
 

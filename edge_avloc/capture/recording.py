@@ -108,8 +108,8 @@ class Recording:
         rig = load_rig(rig_path) if rig_path else None
         if not rig or rig.camera:
             self._video = video = VideoFile(self.path, self._warn)
-            if 0 < video.duration_s < WINDOW_S:
-                raise InputError(f"{self.path} lasts less than 120 ms. Give a video, not a still picture.")
+            if video.is_still:
+                raise InputError(f"{self.path} is a still picture. Give a video.")
         if not rig and self.path.name.casefold() in VIDEO_NAMES and (self.path.parent / RIG_NAME).exists():
             self._warn(
                 f"{self.path} was taken for an ordinary video. To use the {RIG_NAME} beside it, give its folder."

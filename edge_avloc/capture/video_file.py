@@ -36,7 +36,8 @@ class VideoFile:
                 )
             self.period_s = float(1 / (stream.average_rate or stream.guessed_rate or USUAL_FPS))
             self.duration_s = max((container.duration or 0) / av.time_base, stream.frames * self.period_s)
-            first = next(_decoded(container.demux(stream)), None)
+            frames = _decoded(container.demux(stream))
+            first, self.is_still = next(frames, None), next(frames, None) is None
             self._turn_deg = first.rotation % 360 if first else 0
             self.is_jpeg = stream.codec_context.name == "mjpeg" and self._turn_deg not in TURNS
         if not first:

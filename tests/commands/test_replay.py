@@ -10,6 +10,7 @@ import sys
 
 import cv2
 import jsonschema
+import msgspec
 import numpy as np
 import pytest
 import soundfile
@@ -100,7 +101,9 @@ def test_other_containers_give_the_same_people(recording, messages):
     for name in ("audio.wav", "video.avi"):
         (recording / name).unlink()
     last = replayed(recording)[0][-1]
-    np.testing.assert_allclose(*(sorted(p["position_m"] for p in m["people"]) for m in (last, messages[-1])), atol=0.03)
+    places = [sorted(p["position_m"] for p in m["people"] if p["state"] == "seen") for m in (last, messages[-1])]
+    assert places[0]
+    np.testing.assert_allclose(*places, atol=0.03)
 
 
 def test_a_frame_is_not_used_before_it_arrives(recording):
@@ -202,4 +205,4 @@ def test_publish_serves_the_same_people_to_a_client(recording, messages):
         while snapshot.t < 2:
             snapshot = client.get(timeout=30)
     assert player.returncode == 0
-    assert [list(p.position_m) for p in snapshot.people] == [p["position_m"] for p in messages[snapshot.seq]["people"]]
+    assert snapshot.people and json.loads(msgspec.json.encode(snapshot.people)) == messages[snapshot.seq]["people"]
