@@ -169,7 +169,7 @@ DAMAGE = {
     "no rig": (lambda folder: (folder / "rig.toml").unlink(), "rig.toml", "No such file"),
     "no sound": (lambda folder: (folder / "audio.wav").unlink(), "audio.wav", "missing"),
     "no video": (lambda folder: (folder / "video.avi").unlink(), "video.avi", "missing"),
-    "no calibration": (lambda folder: (folder / "stereo.yml").unlink(), "stereo.yml", "No such file"),
+    "no calibration": (lambda folder: (folder / "stereo.yml").unlink(), "stereo.yml", "is not there"),
     "empty sound": (write("audio.wav", b""), "audio.wav", "empty"),
     "empty video": (write("video.avi", b""), "video.avi", "empty"),
     "corrupt sound": (write("audio.wav", b"noise" * 99), "audio.wav", "not readable"),
