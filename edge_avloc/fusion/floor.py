@@ -29,8 +29,8 @@ UNKNOWN_LIPS = -0.1  # log odds against whoever's cannot: talkers are mostly in 
 
 BEARING_RAD = math.radians(10)  # the spread of one report
 STRAY_BEARINGS = 0.05  # the share that point anywhere
-NEWCOMER, NEWCOMER_BEARINGS = 0.8, 3  # the belief in nobody known, and the reports that agree, for a new person
-SAME_VOICE_RAD = math.radians(20)
+NEWCOMER, NEWCOMER_BEARINGS = 0.8, 3  # the first belief in a new person, and the reports that it takes
+SAME_VOICE_RAD = math.radians(22)
 NO_ROWS = np.empty((0, 5))
 
 
@@ -40,7 +40,7 @@ class Floor:
         self._beliefs: dict[Track | None, float] = {None: 1.0}
         self._lips: dict[Track, LipSync] = defaultdict(LipSync)
         self._loudness, self._speech = Loudness(), 0.0
-        self._strays: list[float] = []  # the last bearings, as azimuths in the world
+        self._recent: list[float] = []  # the last bearings, as azimuths in the world
         self._bearings: list[float] = []  # those of this window
         self._talker: Track | None = None
 
@@ -58,7 +58,7 @@ class Floor:
         if heard:
             self._loudness.add(heard.samples[0], now.end_t)
         self._bearings = bearings if self._speech > SPEECH else []
-        self._strays = (self._strays + bearings)[-NEWCOMER_BEARINGS:] if self._speech > SPEECH else []
+        self._recent = (self._recent + bearings)[-NEWCOMER_BEARINGS:] if self._speech > SPEECH else []
         chance = PAUSE_HANDOVER if self._speech <= SPEECH else BEARING_HANDOVER if bearings else HANDOVER
         self._hand_over([track for track in tracks if track.id], chance)
         if self._speech > SPEECH:
@@ -79,7 +79,7 @@ class Floor:
         errors = [_error_rad(bearing, track.position, now.pose) for bearing in self._bearings]
         gradient = [-y / (x * x + y * y + 1e-6), x / (x * x + y * y + 1e-6), 0.0]
         variance = BEARING_RAD**2 + now.blur_rad**2
-        return np.array([[*gradient, error, variance] for error in errors if abs(error) < 3 * BEARING_RAD]).reshape(
+        return np.array([[*gradient, error, variance] for error in errors if abs(error) < SAME_VOICE_RAD]).reshape(
             -1, 5
         )
 
@@ -89,7 +89,7 @@ class Floor:
 
     def _hand_over(self, people: list[Track], chance: float) -> None:
         """Whoever is neither in view nor listed can be told only by a bearing."""
-        states = [None, *(track for track in people if track.is_listed or self._strays)]
+        states = [None, *(track for track in people if track.is_listed or self._recent)]
         kept = {state: (1 - chance) * self._beliefs.get(state, 0.0) for state in states}
         for state in self._beliefs.keys() - kept.keys():  # a track may have been merged into another
             self._lips.pop(state, None)  # type: ignore[arg-type]
@@ -112,14 +112,15 @@ class Floor:
         self._beliefs = {track: belief / total for track, belief in self._beliefs.items()}
 
     def _add_newcomer(self, tracks: list[Track], now: Moment) -> None:
-        if self._beliefs[None] < NEWCOMER or len(self._strays) < NEWCOMER_BEARINGS:
-            return
-        mean = np.exp(1j * np.array(self._strays)).mean()
-        if abs(mean) > math.cos(SAME_VOICE_RAD):
+        """Bearings that agree with each other and with nobody known."""
+        mean = np.exp(1j * np.array(self._recent)).mean() if len(self._recent) == NEWCOMER_BEARINGS else 0j
+        errors = (_error_rad(float(np.angle(mean)), track.position, now.pose) for track in self._beliefs if track)
+        if abs(mean) > math.cos(SAME_VOICE_RAD) and all(abs(error) > SAME_VOICE_RAD for error in errors):
             track = Track(now.pose.origin + VOICE_RANGE_M * np.array([mean.real, mean.imag, 0.0]) / abs(mean), now.t)
             track.id = next(self._ids)
             tracks.append(track)
-            self._beliefs[track], self._beliefs[None] = self._beliefs[None], 0.0
+            self._beliefs = {state: (1 - NEWCOMER) * belief for state, belief in self._beliefs.items()}
+            self._beliefs[track] = NEWCOMER
 
 
 def _score_bearings(bearings: list[float], track: Track, now: Moment) -> float:

@@ -28,6 +28,7 @@ class Detector(Protocol):
     smallest_px: tuple[float, float]  # the smallest face that it finds reliably, in colour and in grey
     pixels_per_window: int  # how much searching it may do in a window
     close_ups_per_window: int  # likewise
+    rest_s: float  # after a search
     missed: float  # the evidence of a close-up that finds nothing
 
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], thorough: bool) -> list[Box]:
@@ -56,6 +57,7 @@ class YuNet:
     smallest_px = (14.0, 19.0)
     pixels_per_window = 45_000
     close_ups_per_window = 3
+    rest_s = 0.0
     missed = -3.5
     SCORES = (0.6, 0.75, 0.89)  # for faint, likely and certain evidence
     TURNED_NOSE = (
@@ -107,6 +109,7 @@ class ViolaJones:
     smallest_px = (20.0, 20.0)
     pixels_per_window = 40_000
     close_ups_per_window = 1
+    rest_s = 0.3
     missed = -1.2  # it loses a face that is merely tilted
     SCORES = (8, 14, 30)  # for faint, likely and certain evidence
 

@@ -43,7 +43,7 @@ class Search:
         self._searched_t = np.full((2, columns), -math.inf)  # in usual strips and in deep ones
         self._unrest_s = np.zeros(columns)
         self._searches, self._slid, self._is_smeared = 0, 0.0, False
-        self._t = self._idle_t = self._coarse_t = self._voice_t = -math.inf
+        self._t = self._idle_t = self._coarse_t = self._voice_t = self._rested_t = -math.inf
         self._idle_s, self._voice_wait_s = IDLE_S[0], VOICE_S[0]
 
     def note(self, t: float, changed: np.ndarray, left_rad: float) -> None:
@@ -64,10 +64,10 @@ class Search:
         self._owed[max(self._column(position) - 2 * MARGIN, 0) : max(self._column(position) + 2 * MARGIN, 0)] = True
 
     def is_owed(self, t: float) -> bool:
-        return bool(self._owed.any() and self._due(t).any())
+        return bool(t >= self._rested_t and self._owed.any() and self._due(t).any())
 
     def is_idle_due(self, t: float) -> bool:
-        return t >= self._idle_t
+        return t >= max(self._idle_t, self._rested_t)
 
     def owed(self, view: View) -> list[Guess]:
         """The faces where something has changed or come into view."""
@@ -80,7 +80,7 @@ class Search:
 
     def idle(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
         """The faces that the usual search may have missed. `voices` are the places of talkers who have no face."""
-        if voices and view.t >= self._voice_t:
+        if voices and view.t >= max(self._voice_t, self._rested_t):
             return self._voice_strip(view, voices[self._searches % len(voices)])
         return self._idle_strip(view) if self.is_idle_due(view.t) else []
 
@@ -129,7 +129,7 @@ class Search:
         self._owed[start:stop] &= self._is_smeared
         self._searched_t[int(deep), start:stop] = view.t
         px_per_rad = self._px_per_rad(view, deep) * JITTER[self._searches % len(JITTER)]
-        self._searches += 1
+        self._searches, self._rested_t = self._searches + 1, view.t + self._detector.rest_s
         start_rad = max((start - MARGIN) * COLUMN_RAD - reach_rad, -reach_rad)
         stop_rad = min((stop + MARGIN) * COLUMN_RAD - reach_rad, reach_rad)
         largest_px = 1.2 * FINE_SPAN * FACE_HEIGHT_M / FARTHEST_M * px_per_rad
