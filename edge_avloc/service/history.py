@@ -2,6 +2,7 @@
 
 import bisect
 import logging
+import math
 import os
 import threading
 from collections import deque
@@ -67,6 +68,9 @@ class History:
     def add(self, window: Window, snapshot: Snapshot, standing: Control) -> None:
         kept = Tapped(self._fitted(window), self._rig, standing, snapshot) if self._rig.history.keep_s else None
         with self._lock:
+            if self._moments and self._moments[-1].snapshot.run_id != snapshot.run_id:  # the clock was set back
+                self._moments.clear()
+                self._forget(math.inf)
             self._moments.append(Moment(snapshot, has_sound(window)))
             if kept:
                 self._windows.append(kept)

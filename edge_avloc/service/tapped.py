@@ -1,6 +1,7 @@
 """What the tap and the history hand out, and its form on their sockets."""
 
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ class Tapped(Struct):
     standing: Control  # what the robot had last said of itself before this window
     snapshot: Snapshot | None = None
     internals: Internals | None = None
+    made_t: float = msgspec.field(default_factory=time.monotonic)  # the window's own times may be on any clock
 
 
 def standing_after(window: Window, standing: Control) -> Control:

@@ -71,7 +71,7 @@ class Follower:
                     self._read(tap)
                 else:
                     self.problem = self._why_no_tap()
-            except (InputError, OSError) as error:
+            except (InputError, OSError, zmq.ZMQError) as error:
                 self.problem = str(error)
                 time.sleep(RETRY_S)
 
@@ -104,7 +104,7 @@ class Follower:
                     return
                 if not tapped:
                     self.problem = STALLED if tap == self._sender else STARTING
-                elif time.monotonic() - tapped.window.end_t > OLD_S:
+                elif time.monotonic() - tapped.made_t > OLD_S:
                     self.problem = BEHIND
                 elif tapped.internals:  # or else the wish for them is still on its way
                     self._sender, self._last_network = tap, tapped.rig.network

@@ -132,6 +132,14 @@ def test_a_rig_that_reads_lips_keeps_every_frame(played):
         assert len(kept(rig)[0].window.frames) == 3
 
 
+def test_a_clock_that_is_set_back_starts_it_afresh(played):
+    rig, steps = played("sound only")
+    with closing(Tap(keeping(rig, 60))) as tap:
+        play(tap, steps)
+        offer(tap, steps[0], 0, 5.0, "another run")
+        assert [tapped.window.end_t for tapped in kept(rig)] == [5.0]
+
+
 def test_by_default_no_picture_or_sound_is_kept_and_last_says_how_to_change_that(played, network, tmp_path):
     rig, steps = played("stereo")
     path = write_rig(tmp_path, network)

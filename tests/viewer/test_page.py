@@ -1,11 +1,13 @@
 """The page in a real browser, fed by a real tap."""
 
 import base64
+import functools
 import os
 import re
 import select
 import socket
 import threading
+import time
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -18,6 +20,7 @@ from edge_avloc.demo import Scene
 from edge_avloc.messages import WINDOW_S, HeadPose
 from edge_avloc.rig.settings import Endpoints
 from edge_avloc.service.publisher import Publisher
+from edge_avloc.service.tapped import Tapped
 from edge_avloc.viewer.drawing import NOBODY, PILL_RADIUS, colour_of
 from tests.viewer.conftest import set_screen, viewing
 from tests.viewer.heads import KINDS, changed, service
@@ -152,6 +155,13 @@ def test_the_waiting_message_tells_no_service_from_a_starting_a_stalled_and_a_ta
     with closing(Publisher(network.publish)) as publisher:
         until(lambda: "is starting" in alerts(page))
         until(lambda: publisher.send(steps[-1][1]) or "tap = false" in alerts(page))
+
+
+def test_windows_that_reach_the_viewer_late_are_not_live(played, page, monkeypatch):
+    monkeypatch.setattr("edge_avloc.service.tap.Tapped", functools.partial(Tapped, made_t=time.monotonic() - 5))
+    rig, steps = played("sound only")
+    with service(rig, steps[-3:]):
+        until(lambda: "too late to be live" in alerts(page))
 
 
 @contextmanager
