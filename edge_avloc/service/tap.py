@@ -30,6 +30,8 @@ class Tap:
     """The service's end, with the history behind it."""
 
     def __init__(self, rig: Rig) -> None:
+        if not rig.network.tap:
+            raise InputError(f"{rig.path} turns off the tap. Remove `tap = false` from it.")
         self._rig, self._standing = rig, Control()
         self._wishes: set[bytes] = set()
         place = PrivateSocket(rig.network.publish, rig.network.tap)
