@@ -9,6 +9,7 @@ Word error needs `pip install torch transformers`, and takes about a minute a re
 import argparse
 import functools
 import math
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ import msgspec
 import numpy as np
 import soundfile
 
-from bench.material import exam_module, made, print_table
+from bench.material import SHARED, exam_module, made, print_table
 from edge_avloc.capture.recording import Recording
 from edge_avloc.events import Utterance
 from edge_avloc.pipeline import Pipeline
@@ -28,6 +29,7 @@ from edge_avloc.voices.spectra import RATE_HZ, Analysis, synthesis
 from edge_avloc.voices.voices import Moment, Voices
 
 SEEDS = (30, 31, 32, 33, 34)  # nothing was tuned on these
+ARRAYS_IN_ENGLISH = ("hiss-ring4", "nao-30", "nao-120", "nao-180", "nao-300", "ring8-hall", "tablet-1")
 THIRD_OCTAVES_HZ = 150 * 2 ** ((np.arange(18) - 0.5) / 3)
 
 
@@ -215,12 +217,31 @@ def party(folders, quick):
     print(f"From a turn's end to the window that gives it: {describe_delays(delays)}.")
 
 
+def arrays():
+    """They come with no transcripts, so the reference is a larger Whisper on the first microphone."""
+    from transformers import pipeline
+
+    exam, reference = exam_module("voices"), pipeline("automatic-speech-recognition", "openai/whisper-small")
+    rows = []
+    for name in ARRAYS_IN_ENGLISH:
+        take = Take.replayed(SHARED / "data/arrays" / name)
+        text = reference(take.first_microphone / np.abs(take.first_microphone).max())["text"]
+        said = re.findall(r"[a-z0-9']+", text.lower())
+        heard = exam.words(take.first_microphone), _words(sorted(take.utterances, key=lambda each: each.start_t))
+        rows.append((name, len(said), *(exam.edits(said, words) for words in heard)))
+    totals = [sum(column) for column in list(zip(*rows))[1:]]
+    print_table(["", "words", "errors: first microphone", "errors: voices"], [*rows, ("all", *totals)])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--head", default="stereo-ring", help="default: %(default)s")
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="default: %(default)s")
     parser.add_argument("--quick", action="store_true", help="without the recogniser")
+    parser.add_argument("--arrays", action="store_true", help="the real recordings instead")
     args = parser.parse_args()
+    if args.arrays:
+        return arrays()
     party([made("rough", ["party"], seed=seed, head=args.head) / "party" for seed in args.seeds], args.quick)
 
 

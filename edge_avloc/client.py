@@ -164,7 +164,7 @@ class Client(Reporter):
         for source in (self._snapshots, self._bell):
             poller.register(source, zmq.POLLIN)
         while not self._closed:
-            if self._snapshots in dict(poller.poll(1000 * max(renewal_t - time.monotonic(), 0))):
+            if self._snapshots in dict(poller.poll(math.ceil(1000 * max(renewal_t - time.monotonic(), 0)))):
                 try:
                     self._receive(decoder.decode(self._snapshots.recv()))
                 except (msgspec.DecodeError, UnicodeError) as error:

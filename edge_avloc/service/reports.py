@@ -43,7 +43,8 @@ class Systemd(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         """Compiling takes minutes on a small board, so each word of its progress earns more time."""
         if self._address:
-            self._send(f"STATUS={record.getMessage()}\nEXTEND_TIMEOUT_USEC={COMPILING_S * 1_000_000}\nWATCHDOG=1")
+            alive = "\nWATCHDOG=1" if self._next_t > -math.inf else ""  # before READY, it would start the watchdog
+            self._send(f"STATUS={record.getMessage()}\nEXTEND_TIMEOUT_USEC={COMPILING_S * 1_000_000}{alive}")
 
     def progress(self, snapshot: Snapshot) -> None:
         if self._address and snapshot.t >= self._next_t:

@@ -61,8 +61,8 @@ class Voices(Turns):
         if samples is not None:
             sound[:, -samples.shape[1] :] = samples[:, -count * BLOCK :]
         places_m = {person.id: _place_m(person) for person in snapshot.people}
-        for later, block in zip(reversed(range(count)), np.hsplit(sound, count)):
-            self._separator.add(self._blocks, block, places_m)
+        for later, part in zip(reversed(range(count)), np.hsplit(sound, count)):
+            self._separator.add(self._blocks, part, places_m)
             self._blocks, self._heard_t = self._blocks + 1, snapshot.t - later * WINDOW_S
             self._guide(snapshot)
             if settled := self._separator.advance():
