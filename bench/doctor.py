@@ -74,13 +74,13 @@ def cost(scenes, _):
 
         setattr(owner, name, call)
 
-    for scene in (scene for scene in scenes if (scene / "video.avi").exists()):
+    for scene in scenes:
         source = Recording(scene)
         pipeline = Pipeline(source.rig)
-        timed(pipeline.microphones.channels, "update")
-        timed(pipeline.microphones.wiring, "update")
-        timed(pipeline.eyes.monitor, "is_usable")
-        timed(pipeline.eyes.monitor, "check_stereo")
+        for name in ("check", "compare"):
+            timed(pipeline.monitors.microphones, name)
+        for name in ("is_usable", "compare", "examine") if pipeline.monitors.camera else ():
+            timed(pipeline.monitors.camera, name)
         windows += sum(1 for window in source if pipeline.step(window))
     for name, seconds in spent.items():
         print(f"{name:30} {1000 * seconds / windows:.4f} ms a window")
@@ -96,10 +96,10 @@ def faults(scenes, scratch):
 
 
 def swaps(scenes, scratch):
-    """How soon the service notices swapped channels."""
+    """How soon the service mends channels that are each one place out."""
     times, missed = [], []
     for n, scene in enumerate(scene for scene in scenes if (scene / "video.avi").exists() and scene.name != "empty"):
-        t = first_warnings(miswire.copy_of(scene, scratch / str(n), channels=[1, 0])).get("swapped_microphones")
+        t = first_warnings(miswire.copy_of(scene, scratch / str(n), sound=miswire.rotated)).get("swapped_microphones")
         times, missed = ([*times, t], missed) if t else (times, [*missed, scene.name])
     print(f"Found in {len(times)}, after a median of {np.median(times):.1f} s. Missed in {missed}.")
 

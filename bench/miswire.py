@@ -21,7 +21,7 @@ def copy_of(scene, folder, *, sound=None, pictures=None, cameras=None, positions
     """`sound`, `pictures` and `cameras` are functions that change the samples, each frame and the calibration."""
     shutil.copytree(scene, folder, ignore=shutil.ignore_patterns("video.avi"), copy_function=shutil.copyfile)
     folder.chmod(0o755)
-    samples, rate = soundfile.read(scene / "audio.wav")
+    samples, rate = soundfile.read(scene / "audio.wav", always_2d=True)
     if pictures:
         _rewrite_video(scene / "video.avi", folder / "video.avi", pictures)
         samples = samples[: SHORT_FRAMES * rate // 25]
@@ -33,7 +33,7 @@ def copy_of(scene, folder, *, sound=None, pictures=None, cameras=None, positions
     rig = tomlkit.loads((scene / "rig.toml").read_text())
     if positions_m is not None:
         rig["microphones"]["positions_m"] = np.round(positions_m, 5).tolist()
-        if len(positions_m) > 2:
+        if len(positions_m) != len(rig["microphones"]["channels"]):
             rig["microphones"].update(channels=list(range(len(positions_m))), mounting="open")
     if channels:
         rig["microphones"]["channels"] = channels
@@ -53,6 +53,10 @@ def swapped(samples):
     return samples[:, ::-1]
 
 
+def rotated(samples):
+    return np.roll(samples, 1, axis=1)
+
+
 def with_first(samples, channel):
     return np.column_stack([np.broadcast_to(channel, len(samples)), samples[:, 1:]])
 
@@ -60,6 +64,10 @@ def with_first(samples, channel):
 def beamformed(samples):
     """As a ReSpeaker's channel 0: a louder mix of the microphones, some 20 ms late."""
     return with_first(samples, 2 * np.roll(samples.mean(axis=1), 320))
+
+
+def hissing(samples):
+    return with_first(samples, samples[:, 0] + np.random.default_rng(0).normal(0, samples.std(), len(samples)))
 
 
 def turned(calibration, degrees):
@@ -108,12 +116,14 @@ FAULTS = {
     "clipping": ({"sound": lambda x: x * 0.6 / x.std()}, "clipping"),
     "processed channel": ({"sound": beamformed}, "processed_channel"),
     "inverted channel": ({"sound": lambda x: with_first(x, -x[:, 0])}, "inverted_channel"),
+    "hissing channel": ({"sound": hissing}, "hissing_channel"),
+    "channel 2 ms late": ({"sound": lambda x: with_first(x, np.roll(x[:, 0], 32))}, "delayed_channel"),
     "swapped microphones": ({"sound": swapped}, "swapped_microphones"),
     "swapped cameras": ({"pictures": lambda frame: np.roll(frame, 640, axis=1)}, "swapped_cameras"),
     "too little light": ({"pictures": lambda frame: frame // 12}, "dark"),
     "lens tilted 1 degree": ({"cameras": lambda cameras: turned(cameras, [1.0, 0, 0])}, "calibration_mismatch"),
     "baseline doubled": (
         {"cameras": lambda cameras: replace(cameras, translation_m=2 * cameras.translation_m)},
-        "calibration_mismatch",
+        "wrong_range_scale",
     ),
 }

@@ -1,4 +1,4 @@
-"""`edge-avloc calibrate microphones`: fit the microphones to the cameras, and write the corrected rig."""
+"""`edge-avloc calibrate microphones`: fit the microphones to the camera, and write the corrected rig."""
 
 import itertools
 import math
@@ -30,7 +30,7 @@ def main(recording: Path | None, rig_path: Path | None, out: Path) -> None:
     rig = source.rig if source else load_rig(rig_path)
     if not rig.camera or not rig.microphones:
         missing = "microphones" if rig.camera else "camera"
-        raise InputError(f"{rig.path} has no [{missing}], and this fits the microphones to the cameras. Add it.")
+        raise InputError(f"{rig.path} has no [{missing}], and this fits the microphones to the camera. Add it.")
     with closing(with_progress(source or _live(rig), "Listening", source.duration_s if source else LIVE_S)) as windows:
         fit = fit_microphones(rig, rig.microphones, windows)
 
@@ -46,7 +46,7 @@ def main(recording: Path | None, rig_path: Path | None, out: Path) -> None:
 
 
 def _live(rig: Rig) -> Iterator[Window]:
-    print(f"For {LIVE_S:.0f} s, face the cameras from 1 to 2 m, and walk from side to side, talking.", flush=True)
+    print(f"For {LIVE_S:.0f} s, face the camera from 1 to 2 m, and walk from side to side, talking.", flush=True)
     lost_s = 0.0
     with live_windows(rig) as live:
         for tapped in itertools.islice(live, round(LIVE_S / WINDOW_S)):
@@ -64,13 +64,13 @@ def _report(fit: MicrophoneFit, old_channels: list[int], channels: list[int], sp
         fault = "swapped" if len(channels) == 2 else "rotated or out of order"
         lines.append(f"The channels were {fault}: {old_channels} is now {channels}.")
     if scale != 1:
-        lines.append(f"The effective spacing is {spacing_m * scale * 1000:.0f} mm, not {spacing_m * 1000:.0f} mm.")
+        lines.append(f"The spacing is {spacing_m * scale * 1000:.0f} mm, not {spacing_m * 1000:.0f} mm.")
     if turn_deg:
         side = "left" if turn_deg > 0 else "right"
         lines.append(f"The microphones are turned {abs(turn_deg):.1f} degrees to the {side}.")
     return "\n".join(
         [
-            *(lines or ["The microphones already fit the cameras."]),
+            *(lines or ["The microphones already fit the camera."]),
             f"Of {fit.heard_s:.1f} s of speech, {fit.explained_s:.1f} s now come from a face (before: "
             f"{fit.explained_before_s:.1f} s), between {round(fit.span_deg[0])} and {round(fit.span_deg[1])} degrees.",
         ]

@@ -1,58 +1,62 @@
-"""Whether channels are raw microphones on one head, which hear the same sound within a few milliseconds.
+"""Now and then keeps a stretch of sound for `delays` to judge, and holds the verdict steady."""
 
-A beamformer's output lags its microphones by far more, and a loose wire hears something else altogether.
-"""
-
-import itertools
+from collections import deque
 
 import numpy as np
 
 from edge_avloc.messages import WINDOW_S
-from edge_avloc.rig.acoustics import SOUND_MPS
-from edge_avloc.rig.settings import SPACING_M
+from edge_avloc.monitors.delays import STRETCH_WINDOWS, DelayJudge, Verdict
+from edge_avloc.rig.settings import Microphones
+from edge_avloc.windows.window import Sound
 
-WINDOWS = 8  # loud ones, for one verdict
-REST_WINDOWS = round(30 / WINDOW_S)  # after a verdict that brought no news
-LOWEST, LOW, HIGHEST = (round(hertz * WINDOW_S) for hertz in (100, 300, 3800))  # bins
-LAGS = 1024  # over a window
-NEAR = round(SPACING_M[1] / SOUND_MPS / WINDOW_S * LAGS) + 1
+REST_WINDOWS, FAULTY_REST_WINDOWS = round(60 / WINDOW_S), round(5 / WINDOW_S)  # after a stretch that brought no news
+TO_RAISE, TO_CLEAR = 2, 4  # stretches in a row: a small delay shows only for sounds from one side
+WILD = 4.0  # times full scale: samples beyond it, or not numbers at all, must not overflow a sum
 
 
 class CoherenceMonitor:
-    def __init__(self) -> None:
-        self.strangers: list[int] = []  # microphones that share their sound with no other
-        self.inverted: list[int] = []  # those wired the other way round from most
-        self._verdict: tuple[list[int], list[int]] = [], []
-        self._phases: list[np.ndarray] = []
-        self._rest = 0
+    def __init__(self, microphones: Microphones) -> None:
+        self.verdict = Verdict()
+        self._judge = DelayJudge(microphones)
+        self._recent: deque[Verdict] = deque(maxlen=TO_CLEAR)
+        self._columns: list[int] = []
+        self._stretch: list[np.ndarray] = []
+        self._loud_windows = 0  # in the stretch
+        self._rest = self._rest_if_loud = 0  # windows until the next one
+        self._back_off = STRETCH_WINDOWS
 
-    def update(self, samples: np.ndarray, is_loud: bool, alive: list[int]) -> None:
-        self._rest -= 1
-        if self._rest > 0 or not is_loud:
-            return
-        spectra = np.fft.rfft(samples * np.hanning(samples.shape[1]))[:, :HIGHEST]
-        self._phases.append(spectra / (np.abs(spectra) + 1e-20))
-        if len(self._phases) == WINDOWS:
-            verdict, self._phases = _judge(np.array(self._phases), alive), []
-            if verdict == self._verdict:  # so a fault needs two in a row, and so does its end
-                self.strangers, self.inverted = verdict
-                self._rest = REST_WINDOWS // 6 if any(verdict) else REST_WINDOWS
-            self._verdict = verdict
+    def update(self, sound: Sound, is_loud: bool, columns: list[int]) -> bool:
+        """Whether `verdict` has changed. Only those `columns` are judged."""
+        if columns != self._columns:
+            self._columns, self._rest = columns, 0
+        self._rest, self._rest_if_loud = self._rest - 1, self._rest_if_loud - 1
+        is_due = self._stretch or self._rest <= 0 or (is_loud and self._rest_if_loud <= 0)
+        if not is_due or len(columns) < 2:
+            return False
+        if not self._stretch or self._stretch[0].shape[1] != len(sound.samples):
+            self._stretch, self._loud_windows = [], 0
+        self._stretch.append(tamed(sound))
+        self._loud_windows += is_loud
+        if len(self._stretch) < STRETCH_WINDOWS:
+            return False
+        samples, self._stretch = np.hstack(self._stretch), []
+        return self._accept(self._judge.judge(samples, columns, self._loud_windows > STRETCH_WINDOWS / 2))
+
+    def _accept(self, verdict: Verdict | None) -> bool:
+        if verdict is None:  # try again when there is more to hear, but ever less eagerly
+            self._rest, self._rest_if_loud = REST_WINDOWS, self._back_off
+            self._back_off = min(3 * self._back_off, REST_WINDOWS)
+            return False
+        self._recent.append(verdict)
+        is_sound, is_news = verdict == Verdict(), verdict != self.verdict
+        self._rest = self._rest_if_loud = 0 if is_news else REST_WINDOWS if is_sound else FAULTY_REST_WINDOWS
+        needed = TO_CLEAR if is_sound else TO_RAISE
+        if is_changed := is_news and list(self._recent)[-needed:] == [verdict] * needed:
+            self.verdict = verdict
+        return is_changed
 
 
-def _judge(phases: np.ndarray, alive: list[int]) -> tuple[list[int], list[int]]:
-    """`phases` is (windows, microphones, bins)."""
-    kin, opposed = dict.fromkeys(alive, 0), dict.fromkeys(alive, 0)
-    for i, j in itertools.combinations(alive, 2):
-        cross = (phases[:, i] * phases[:, j].conj()).mean(axis=0)
-        cross[:LOWEST] = 0
-        # GCC-PHAT, 1 for a pure delay. Long waves reach both microphones in step, wherever they come from.
-        correlation = np.roll(np.fft.irfft(cross, LAGS), NEAR) * LAGS / 2 / HIGHEST
-        near, far, in_step = correlation[: 2 * NEAR], correlation[2 * NEAR :], cross[LOWEST:LOW].real.mean()
-        peak = np.abs(near).max()
-        is_kin = np.abs(far).max() < 2 * peak and (peak > 0.08 or abs(in_step) > 0.3)
-        for m in (i, j):
-            kin[m] += is_kin
-            opposed[m] += is_kin and in_step < -0.3 and -near.min() > near.max()
-    strangers = [m for m in alive if len(alive) > 1 and not kin[m]]
-    return strangers, [m for m in alive if 2 * opposed[m] > kin[m]]
+def tamed(sound: Sound) -> np.ndarray:
+    """A copy, as (channels, time)."""
+    samples = np.fmax(sound.samples.T, -WILD, order="C")
+    return np.fmin(samples, WILD, out=samples)

@@ -5,6 +5,7 @@ mean of the curves at the delays that it predicts. A *layout* is (microphones, 3
 """
 
 import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from edge_avloc.runtime.jit import kernel
 
 STEP_S = 15e-6
 MIN_CELLS = 8.0
+OWN_REACH = 1.3  # the way round a sphere, over its diameter
+BACKGROUND_STRIDE, BACKGROUND_LOOKS = 4, 16  # one silent window in so many is heard, and so many are remembered
 MAX_EXHAUSTIVE = 4  # microphones, for which `rewirings` gives every order
 Order = tuple[int, ...]  # for each channel, which of the rig's positions its microphone is at
 
@@ -21,47 +24,79 @@ Order = tuple[int, ...]  # for each channel, which of the rig's positions its mi
 class SteeredResponse:
     """`reach` is the longest delay that a layout may predict, as a multiple of the array's own in free air."""
 
-    def __init__(self, array: MicrophoneArray, reach: float = 1.3) -> None:
+    def __init__(self, array: MicrophoneArray, reach: float = OWN_REACH) -> None:
         self.array = array
         self._own = round(array.aperture_m / SOUND_MPS / STEP_S)
         self._middle = round(reach * self._own) + 2
+        self._background = np.zeros((len(array.pairs), 2 * self._middle + 1), np.float32)
+        self._silent_windows = 0
+
+    def hear_background(self, itds: Itds) -> None:
+        """Call it when nobody talks, so that `curves` can leave out what is always there.
+
+        A fan would pass for a talker. Noise from all sides reaches nearby microphones almost in step, and would draw
+        every delay towards zero, as if they were closer together.
+        """
+        looks, skipped = divmod(self._silent_windows, BACKGROUND_STRIDE)
+        self._silent_windows += 1
+        if not skipped:
+            self._background += (self._sum(itds) - self._background) / min(looks + 1, BACKGROUND_LOOKS)
 
     def curves(self, itds: Itds) -> np.ndarray | None:
         """(pairs, delays), 0 on average and 1 at the peaks. None if there is too little sound."""
         if itds.reliability.sum() < MIN_CELLS:
             return None
-        curves = np.zeros((len(self.array.pairs), 2 * self._middle + 1), np.float32)
-        _sum_cells(itds.seconds, itds.period_s, itds.reliability, self._own, curves)
-        return curves
+        curves = self._sum(itds) - self._background
+        return curves / (curves.max(axis=1).mean() + 1e-9)
 
-    def fits(self, curves: np.ndarray, points_m: np.ndarray, layouts_m: np.ndarray) -> np.ndarray:
-        """(points, layouts)."""
+    def fits(
+        self, curves: np.ndarray, points_m: np.ndarray, layouts_m: np.ndarray, lags_s: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(points, layouts). `lags_s` is (layouts, microphones): how late each channel is recorded."""
         fits = np.zeros((len(points_m), len(layouts_m)))
-        _read_curves(curves, points_m, layouts_m, self.array.pairs, self.array.on_head, fits)
+        lags_s = np.zeros(layouts_m.shape[:2]) if lags_s is None else lags_s
+        _read_curves(curves, points_m, layouts_m, lags_s, self.array.pairs, self.array.on_head, fits)
         return fits
 
-    def likeliest_order(self, windows: list[tuple[np.ndarray, np.ndarray]], layout_m: np.ndarray) -> Order:
-        """Of every order of the channels, the one that best fits these windows: each one's curves and talker."""
-        count, pairs = len(layout_m), self.array.pairs
+    def likeliest_order(
+        self, windows: Iterable[tuple[np.ndarray, np.ndarray]], layout_m: np.ndarray, columns: Sequence[int]
+    ) -> Order:
+        """Of every order of the channels, the one that best fits these windows: each one's curves and talker.
+
+        `columns` are the channels that were heard, of all those in `layout_m`.
+        """
+        count, pairs = len(layout_m), np.array(columns)[self.array.pairs]
         ends = np.array(list(itertools.product(range(count), repeat=2)))
         itds_s, gradients = np.empty(len(ends)), np.empty((len(ends), 3))
         table = np.zeros((len(pairs), len(ends)))  # each pair's fit, were it at any two of the positions
         for curves, talker_m in windows:
             fill_itds(talker_m, layout_m, ends, self.array.on_head, itds_s, gradients)
             table += curves.take(self._middle + np.rint(itds_s / STEP_S).astype(int), axis=1, mode="clip")
-        orders = np.array(list(itertools.permutations(range(count))))
+        orders = _every_order(count)
         fits = sum(row[count * orders[:, i] + orders[:, j]] for row, (i, j) in zip(table, pairs))
         return tuple(orders[np.argmax(fits)].tolist())
 
+    def _sum(self, itds: Itds) -> np.ndarray:
+        curves = np.zeros_like(self._background)
+        _sum_cells(itds.seconds, itds.period_s, itds.reliability, self._own, curves)
+        return curves
+
 
 def rewirings(count: int) -> np.ndarray:
-    """Orders of the channels, the unchanged one first: all of them, or of many the shifts, mirrors and swaps."""
+    """Orders of the channels: the unchanged one, its shifts, their mirrors, its swaps, and of a few all the rest."""
     own = tuple(range(count))
-    if count <= MAX_EXHAUSTIVE:
-        return np.array(list(itertools.permutations(own)))
     shifts = [order[k:] + order[:k] for order in (own, own[::-1]) for k in own]
     swaps = [tuple({i: j, j: i}.get(m, m) for m in own) for i, j in itertools.combinations(own, 2)]
-    return np.array(shifts + swaps)
+    rest = list(itertools.permutations(own)) if count <= MAX_EXHAUSTIVE else []
+    return np.array(list(dict.fromkeys(shifts + swaps + rest)))
+
+
+def _every_order(count: int) -> np.ndarray:
+    """As `itertools.permutations`, which for eight would take a good part of a window."""
+    orders = np.zeros((1, 0), np.int8)
+    for m in range(count):
+        orders = np.concatenate([np.insert(orders, k, m, axis=1) for k in range(m, -1, -1)])
+    return orders
 
 
 def placed(positions_m: np.ndarray, turn_deg: np.ndarray | float, scale: np.ndarray | float = 1.0) -> np.ndarray:
@@ -76,7 +111,7 @@ def placed(positions_m: np.ndarray, turn_deg: np.ndarray | float, scale: np.ndar
 @kernel
 def _sum_cells(seconds: np.ndarray, period_s: np.ndarray, weights: np.ndarray, own: int, curves: np.ndarray) -> None:
     """Each cell adds a bump about 0.8 radians wide at its delay, and at every alias of it."""
-    middle, peaks = curves.shape[1] // 2, 1e-9
+    middle = curves.shape[1] // 2
     for p in range(len(curves)):
         curve = curves[p]
         for k in range(len(seconds)):
@@ -89,25 +124,29 @@ def _sum_cells(seconds: np.ndarray, period_s: np.ndarray, weights: np.ndarray, o
                 for _ in range(3):
                     bump *= bump
                 curve[d] += weight * bump
-        total, highest = 0.0, 0.0
+        total = 0.0
+        for d in range(middle - own, middle + own + 1):
+            total += curve[d]
         for d in range(len(curve)):
-            total += curve[d] * (abs(d - middle) <= own)
-            highest = max(highest, curve[d])
-        curve -= np.float32(total / (2 * own + 1))
-        peaks += highest - total / (2 * own + 1)
-    for curve in curves:
-        curve *= np.float32(len(curves) / peaks)
+            curve[d] -= total / (2 * own + 1)
 
 
 @kernel
 def _read_curves(
-    curves: np.ndarray, points: np.ndarray, layouts: np.ndarray, pairs: np.ndarray, on_head: bool, fits: np.ndarray
+    curves: np.ndarray,
+    points: np.ndarray,
+    layouts: np.ndarray,
+    lags_s: np.ndarray,
+    pairs: np.ndarray,
+    on_head: bool,
+    fits: np.ndarray,
 ) -> None:
     itds_s, gradients, last = np.empty(len(pairs)), np.empty((len(pairs), 3)), curves.shape[1] - 1
     for n in range(len(points)):
         for h in range(len(layouts)):
             fill_itds(points[n], layouts[h], pairs, on_head, itds_s, gradients)
             for p in range(len(pairs)):
-                place = min(max(last / 2 + itds_s[p] / STEP_S, 0.0), last - 1e-6)
+                itd_s = itds_s[p] + lags_s[h, pairs[p, 1]] - lags_s[h, pairs[p, 0]]
+                place = min(max(last / 2 + itd_s / STEP_S, 0.0), last - 1e-6)
                 d = int(place)
                 fits[n, h] += (curves[p, d] + (place - d) * (curves[p, d + 1] - curves[p, d])) / len(pairs)

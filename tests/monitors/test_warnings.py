@@ -1,4 +1,4 @@
-"""The faults that the service raises itself, from damaged copies of good sound and pictures."""
+"""The faults that the service raises itself, from damaged copies of good sound and pictures, in `health`."""
 
 import itertools
 from dataclasses import replace
@@ -6,72 +6,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-import soundfile
 
 from bench import miswire
 from edge_avloc.capture.recording import Recording
-from edge_avloc.hearing.correlogram import Correlogram
+from edge_avloc.messages import WINDOW_S
 from edge_avloc.monitors.alignment import judge
-from edge_avloc.monitors.channels import ChannelMonitor
-from edge_avloc.monitors.wiring import Faces, LayoutTally
 from edge_avloc.pipeline import Pipeline
-from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
 from edge_avloc.rig.calibration import load_calibration
 from edge_avloc.rig.settings import Camera, Rig
 from edge_avloc.vision.optics import Optics
-
-
-def watched(samples, rate=16000):
-    """The monitor at the end, and every code that it raised."""
-    monitor, codes, size = ChannelMonitor([1, 2, 3, 4][: samples.shape[1]]), set(), round(0.12 * rate)
-    for start in range(0, len(samples) - size, size):
-        monitor.update(np.ascontiguousarray(samples[start : start + size].T, np.float32))
-        codes |= set(monitor.faults)
-    return monitor, codes
-
-
-@pytest.fixture(scope="module")
-def triangle(shared):
-    return soundfile.read(shared / "data/microphones/triangle-clean-3source/audio.wav")[0]
-
-
-def test_real_recordings_raise_nothing_at_any_gain(shared):
-    paths = sorted(shared.glob("data/microphones/*/audio.wav"))
-    assert paths
-    for path, gain in itertools.product(paths, (1.0, 0.01)):
-        samples, rate = soundfile.read(path)
-        samples[:, 0] *= 0.3
-        assert not watched(gain * samples, rate)[1], path
-
-
-@pytest.mark.parametrize(
-    ("first", "code"),
-    [
-        (lambda x: 0.0, "silent_channel"),
-        (lambda x: 0.3, "silent_channel"),
-        (lambda x: np.random.default_rng(0).normal(0, 3e-4, len(x)), "silent_channel"),
-        (lambda x: np.roll(x.mean(axis=1), 320), "processed_channel"),
-        (lambda x: -x[:, 0], "inverted_channel"),
-    ],
-    ids=["zeros", "stuck", "hiss", "beamformed", "inverted"],
-)
-def test_a_bad_microphone_in_an_array_is_named_and_dropped(triangle, first, code):
-    monitor, codes = watched(miswire.with_first(triangle, first(triangle)))
-    assert codes == {code} and "channel 1" in monitor.faults[code]
-    assert monitor.working == [1, 2]
-
-
-@pytest.mark.parametrize("gain", [1.0, 0.6])
-def test_a_copied_channel_is_found(triangle, gain):
-    monitor, codes = watched(miswire.with_first(triangle, gain * triangle[:, 2]))
-    assert codes == {"identical_channels"} and "channels 1 and 3" in monitor.faults["identical_channels"]
-
-
-def test_a_microphone_that_returns_is_used_again(triangle):
-    samples = triangle.copy()
-    samples[32000:96000, 0] = 0
-    monitor, codes = watched(samples)
-    assert codes == {"silent_channel"} and not monitor.faults and monitor.working == [0, 1, 2]
 
 
 def test_real_stereo_pictures_fit_their_own_calibration_and_no_other(shared):
@@ -111,24 +54,14 @@ def test_a_camera_fault_is_in_health_until_it_is_mended(scene, change, words):
     assert states[-1].camera == "ok"
 
 
-def test_swapped_microphones_reach_health(scene, tmp_path):
-    *_, last = healths(miswire.copy_of(scene("meeting"), tmp_path / "x", channels=[1, 0]), lambda frame: frame, 200)
-    assert last.microphones == "degraded" and "channels are swapped" in last.warnings[0]
+def test_swapped_microphones_are_mended_soon_and_health_says_so(scene, tmp_path):
+    source = Recording(miswire.copy_of(scene("overlap"), tmp_path / "x", sound=miswire.swapped))
+    pipeline = Pipeline(source.rig)
+    *_, last = (pipeline.step(window) for window in itertools.islice(source, round(12 / WINDOW_S)))
+    assert last.health.microphones == "degraded" and "Write `channels = [1, 0]`" in last.health.warnings[0]
+    assert np.array_equal(pipeline.heard.array.positions_m, source.rig.microphones.positions_m[::-1])
 
 
-@pytest.mark.parametrize(
-    ("lips_move", "fault"),
-    [(lambda speech: speech, "swapped_microphones"), (lambda speech: False, None), (lambda speech: True, None)],
-    ids=["with the voice", "never", "chewing"],
-)
-def test_a_voice_from_the_mirror_image_of_a_face_counts_only_if_the_lips_follow_it(lips_move, fault):
-    array, rng = MicrophoneArray(np.array([[0, 0.1, 0], [0, -0.1, 0]]), False), np.random.default_rng(0)
-    evidence, correlogram, lag = LayoutTally(array), Correlogram(array, 16000), 4
-    sine = lag / 16000 * SOUND_MPS / 0.2
-    face_m = 1.5 * np.array([[np.sqrt(1 - sine**2), sine, 0]])  # on the left; the voice is on the right
-    for k in range(150):
-        speech = k % 30 >= 15
-        voice = rng.normal(0, 0.1, 1920) * (np.arange(1920) > 1100) * speech
-        itds = correlogram(np.array([np.roll(voice, lag), voice]) + rng.normal(0, 1e-3, (2, 1920)))
-        evidence.add(itds, speech, Faces(face_m, np.array([lips_move(speech)])))
-    assert evidence.fault == fault
+@pytest.mark.parametrize("name", ["meeting", "noisy", "glancing"])
+def test_a_good_scene_never_has_a_fault_of_the_microphones(scene, name):
+    assert {health.microphones for health in healths(scene(name), lambda frame: frame, 200)} == {"ok"}

@@ -43,7 +43,7 @@ def test_a_rings_order_and_turn_are_found(scene, tmp_path, order, turn_deg):
     ("sound", "cause"),
     [
         (lambda x: np.random.default_rng(0).normal(0, 0.01, x.shape), "s of speech with a face in view"),
-        (lambda x: np.column_stack([x[:, 0], x[:, 0] + np.random.default_rng(0).normal(0, 0.2 * x.std(), len(x))]), ""),
+        (lambda x: x[:, :1] + np.random.default_rng(0).normal(0, 0.2 * x.std(), x.shape), ""),
     ],
     ids=["no speech", "every voice from one place"],
 )
@@ -51,6 +51,21 @@ def test_a_recording_that_cannot_tell_writes_nothing(scene, tmp_path, sound, cau
     folder = miswire.copy_of(scene("meeting"), tmp_path / "vague", sound=sound)
     assert_refused(edge_avloc("calibrate", "microphones", folder, "--out", tmp_path / "new.toml"), "cannot tell", cause)
     assert not (tmp_path / "new.toml").exists()
+
+
+def test_a_rings_spacing_is_not_drawn_short_by_a_noisy_room_and_its_playback_channel_stays(rough, tmp_path):
+    true_m = miswire.pair(rough("barge_in"))
+    folder = miswire.copy_of(rough("barge_in"), tmp_path / "wide", positions_m=placed(true_m, 0.0, 1.3))
+    microphones = calibrated(folder, tmp_path / "rig.toml")[0].microphones
+    assert math.dist(*microphones.positions_m[:2]) == pytest.approx(math.dist(*true_m[:2]), rel=0.06)
+    assert microphones.playback_channel == 4
+
+
+def test_a_single_camera_serves(rough, tmp_path):
+    folder = miswire.copy_of(rough("sweeping", "single-ring"), tmp_path / "rotated", sound=miswire.rotated)
+    microphones = calibrated(folder, tmp_path / "rig.toml")[0].microphones
+    assert microphones.channels == [1, 2, 3, 0]
+    assert np.abs(microphones.positions_m - miswire.pair(folder)).max() < 0.003
 
 
 def test_nothing_is_overwritten(tmp_path):

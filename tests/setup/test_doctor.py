@@ -5,15 +5,21 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from bench import miswire
-from bench.doctor import diagnosis
+from bench.doctor import diagnosis, printed
 from bench.live_head import Service, healthy
-from tests import test_live
+from edge_avloc.commands import doctor
+from edge_avloc.setup.checkup import Checkup
+from edge_avloc.setup.file_checks import check_files
+from edge_avloc.setup.findings import Findings
+from tests.service import test_live
 from tests.support import assert_refused, edge_avloc
+from tests.viewer import heads
 
 head = test_live.head  # the virtual head
 PAIR = "[microphones]\npositions_m = [[0, 0.1, 0], [0, -0.1, 0]]\n"
@@ -53,10 +59,53 @@ def test_a_respeakers_channel_0_is_told_by_its_name_or_its_recording(scene, tmp_
 
     def six_channels(samples):
         heard = raw(samples)
-        return np.column_stack([heard.mean(axis=1), heard, np.zeros(len(heard))])
+        return np.column_stack([heard.mean(axis=1), heard, np.random.default_rng(0).normal(0, 6e-5, len(heard))])
 
     folder = miswire.copy_of(scene("meeting"), tmp_path / "six", sound=six_channels, positions_m=miswire.ring(4))
     assert "processed_channel" in diagnosis(folder)
+
+
+def test_a_real_respeakers_channel_0_is_found_in_noise(shared, tmp_path):
+    source = shared / "data/arrays/respeaker-usb-noisy"
+    (tmp_path / "audio.flac").symlink_to(source / "audio.flac")
+    (tmp_path / "rig.toml").write_text((source / "rig.toml").read_text().replace("channels =", "# "))
+    assert diagnosis(source) == [] and diagnosis(tmp_path) == ["processed_channel"]
+
+
+@pytest.mark.parametrize(
+    "kind", ["single", "depth", "rotated", "webcam", "one microphone", "sound only", "camera only"]
+)
+def test_every_kind_of_head_is_checked(tmp_path, kind):
+    (rig, windows), findings = heads.head(kind, tmp_path), Findings()
+    check_files(rig, findings)
+    checkup = Checkup(rig, findings)
+    for window in windows:
+        checkup.step(replace(window))
+    checkup.conclude()
+    assert set(findings.problems) <= {"missing_models", "too_slow"}
+    camera = json.loads(findings.to_json())["camera"]
+    assert bool(camera) == bool(rig.camera) == any("Someone was in view" in note for note in findings.notes)
+    assert not camera or (camera["baseline_m"] is None) == (rig.camera.kind != "stereo")
+
+
+def test_an_ordinary_video(shared, tmp_path):
+    said = printed(doctor, shared / "data/films/vlog-2.mp4", None, False, False)
+    assert "one lens" in said and "Lips or reported bearings" in said and "No problem found" in said
+    (tmp_path / "broken.mp4").write_bytes(b"no video")
+    assert diagnosis(tmp_path / "broken.mp4") == ["bad_recording"]
+
+
+def test_a_playback_channel_that_stays_silent_while_the_robot_speaks(rough, tmp_path):
+    assert diagnosis(rough("barge_in")) == []
+    muted = miswire.copy_of(rough("barge_in"), tmp_path / "muted", sound=lambda samples: samples * [1, 1, 1, 1, 0])
+    assert diagnosis(muted) == ["silent_playback"]
+
+
+def test_a_fault_of_the_poses_is_reported(scene, tmp_path):
+    folder = miswire.copy_of(scene("glancing"), tmp_path / "reversed")
+    events = (folder / "events.jsonl").read_text()
+    (folder / "events.jsonl").write_text(events.replace('"yaw_deg": ', '"yaw_deg": -').replace("--", ""))
+    assert diagnosis(folder) == ["pose_reversed"]
 
 
 def test_files_only_gives_the_baseline(shared, tmp_path):
@@ -91,7 +140,8 @@ def test_a_board_that_is_too_slow(scene, tmp_path):
     short = miswire.copy_of(scene("meeting"), tmp_path / "short", sound=lambda samples: samples[:16000])
     (short / "rig.toml").write_text(PAIR)
     slowed = (
-        "import time; from edge_avloc import cli, pipeline; step = pipeline.Pipeline.step; "
+        "import time; from edge_avloc import pipeline; from edge_avloc.commands import cli; "
+        "step = pipeline.Pipeline.step; "
         "pipeline.Pipeline.step = lambda *a: time.sleep(0.1) or step(*a); cli.main()"
     )
     result = subprocess.run([sys.executable, "-c", slowed, "doctor", short], capture_output=True, text=True)
