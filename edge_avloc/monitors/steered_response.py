@@ -82,6 +82,13 @@ class SteeredResponse:
         return curves
 
 
+def load_kernels() -> None:
+    """Runs them once on made-up data, so that no window waits for them."""
+    response = SteeredResponse(MicrophoneArray(np.eye(2, 3) / 10, on_head=False))
+    if (curves := response.curves(Itds.zeros(2 * int(MIN_CELLS), 1))) is not None:
+        response.fits(curves, np.ones((1, 3)), response.array.positions_m[None])
+
+
 def rewirings(count: int) -> np.ndarray:
     """Orders of the channels: the unchanged one, its shifts, their mirrors, its swaps, and of a few all the rest."""
     own = tuple(range(count))

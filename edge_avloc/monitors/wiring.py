@@ -13,7 +13,7 @@ from edge_avloc.monitors.delays import DETOUR
 from edge_avloc.monitors.lips import TALKING, Faces, LipReader
 from edge_avloc.monitors.microphone_faults import describe_miswiring
 from edge_avloc.monitors.miswirings import Miswiring, miswirings, reordered
-from edge_avloc.monitors.steered_response import MAX_EXHAUSTIVE, OWN_REACH, Order, SteeredResponse
+from edge_avloc.monitors.steered_response import MAX_EXHAUSTIVE, OWN_REACH, Order, SteeredResponse, load_kernels
 from edge_avloc.monitors.tally import Tally
 from edge_avloc.observations.heard import Heard, Itds
 from edge_avloc.observations.seen import Seen
@@ -40,6 +40,7 @@ class WiringMonitor:
         self.faults: dict[str, str] = {}
         self._lips, self._deaf_windows = LipReader(), 0
         self._trial: Trial | None = None
+        load_kernels()
 
     def update(self, heard: Heard | None, columns: tuple[int, ...], seen: Seen | None, is_misleading: bool) -> None:
         """`columns` are the channels that were `heard`. Sound `is_misleading` while the robot talks, for one."""
