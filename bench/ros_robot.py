@@ -41,7 +41,7 @@ AHEAD_S = 0.24  # how far simulated time may run ahead of the node's last snapsh
 class Robot:
     """`heard[topic]` holds what has arrived on each topic that is listened to."""
 
-    def __init__(self, *ros_args, output=None, dds=PROMPT_REPAIR):
+    def __init__(self, *ros_args, output=None, env=None, dds=PROMPT_REPAIR):
         self._context = rclpy.Context()
         with mock.patch.dict(os.environ, dds):  # for the drivers alone: the node runs as installed
             self._context.init()
@@ -50,7 +50,7 @@ class Robot:
         self.listen("/diagnostics", DiagnosticArray)
         self.listen("/edge_avloc/snapshot", String)
         command = [sys.executable, "-m", "edge_avloc", "ros", "--ros-args", *map(str, ros_args)]
-        self.process = subprocess.Popen(command, stdout=output, stderr=output)
+        self.process = subprocess.Popen(command, stdout=output, stderr=output, env=env)
 
     def __enter__(self):
         return self
@@ -96,6 +96,10 @@ class Robot:
             return publisher.get_subscription_count() and (topic == "/clock" or taken == {ReliabilityPolicy(offered)})
 
         self.wait_for(lambda: self.statuses and all(is_fitted(*item) for item in self.publishers.items()))
+
+    def send(self, topic, message, t):
+        message.header.stamp = stamp_at(t)
+        self.publishers[topic].publish(message)
 
     def set_clock(self, t):
         self.publishers["/clock"].publish(Clock(clock=stamp_at(t)))
@@ -198,7 +202,7 @@ class Drivers:
             for side, info, picture in zip(self._sides, self._infos, np.hsplit(pixels, len(self._sides))):
                 yield t, f"{side}/camera_info", info
                 if self._compressed:
-                    yield t, f"{side}/image_raw/compressed", _jpeg(picture)
+                    yield t, f"{side}/image_raw/compressed", jpeg(picture)
                 else:
                     yield t, f"{side}/image_raw", image(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB), "rgb8")
             if self._kind == "depth":
@@ -243,7 +247,7 @@ def odometry(x_m, y_m, yaw_deg):
     return message
 
 
-def _jpeg(pixels):
+def jpeg(pixels):
     data = array.array("B", cv2.imencode(".jpg", pixels)[1].tobytes())
     message = CompressedImage(format="bgr8; jpeg compressed bgr8", data=data)
     message.header.frame_id = OPTICAL_FRAME

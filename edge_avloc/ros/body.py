@@ -28,21 +28,19 @@ class Listener(Protocol):
 
 class Body:
     def __init__(self, node: Node, parameters: Parameters, listener: Listener) -> None:
-        self._listener = listener
+        self._node, self._listener = node, listener
         self._joints = [parameters.yaw_joint, parameters.pitch_joint, parameters.roll_joint]
         self._angles_deg: dict[str, float | None] = {joint.removeprefix("-"): None for joint in self._joints if joint}
         self._speech = ExitStack()
         self._speaking = False
         self._told_speaking: Reporter | None = None
 
-        def optional(name: str, meaning: str) -> str:
-            return "" if is_remapped(node, name) else meaning
-
-        still = optional("odom", "The base is taken to stand still.")
+        still = "" if is_remapped(node, "odom") else "The base is taken to stand still."
         quiet = "The robot is taken to be quiet."
+        self._voice = Topic(node, "robot_speaking", Bool, self._on_speaking, depth=1, latched=True, if_absent=quiet)
         self.topics = [
             Topic(node, "odom", Odometry, self._on_odometry, depth=QUEUE_DEPTH, if_absent=still),
-            Topic(node, "robot_speaking", Bool, self._on_speaking, depth=1, latched=True, if_absent=quiet),
+            self._voice,
         ]
         if self._angles_deg:
             self.topics.append(Topic(node, "joint_states", JointState, self._on_joints, depth=QUEUE_DEPTH))
@@ -50,7 +48,8 @@ class Body:
     def drain(self, now_t: float) -> None:
         for topic in self.topics:
             topic.drain(now_t)
-        to_tell = self._listener.reporter if self._speaking else None
+        is_speaking = self._speaking and self._node.count_publishers(self._voice.name)  # a crash ends the speech too
+        to_tell = self._listener.reporter if is_speaking else None
         if to_tell is not self._told_speaking:  # a new calibration brings a new reporter
             self._speech.close()
             if to_tell:
