@@ -15,6 +15,7 @@ from edge_avloc.fusion.directions import VOICE_RANGE_M
 from edge_avloc.fusion.lip_sync import LipSync, Loudness
 from edge_avloc.fusion.talkers import Moment
 from edge_avloc.fusion.track import Track
+from edge_avloc.messages import WINDOW_S
 from edge_avloc.observations.heard import Heard
 from edge_avloc.rig.geometry import Pose
 
@@ -23,8 +24,9 @@ BEARING_HANDOVER = 0.03  # in speech with bearings, which unlike lips can be tru
 HANGOVER = 0.45  # of the probability of speech, kept a window, which bridges the gaps between words
 SPEECH = 0.4  # the probability above which a window says who speaks
 
+READING_S = 2.0  # lips are read through pauses, since the start of a phrase shows best whose it is
 LIP_GAIN = 0.6  # log odds for each unit of `LipSync`
-STILL_LIPS = -2.1  # a mouth at this counts as much as one that cannot be seen
+STILL_LIPS = -2.4  # a mouth at this counts as much as one that cannot be seen
 UNKNOWN_LIPS = -0.1  # log odds against whoever's cannot: talkers are mostly in view
 
 BEARING_RAD = math.radians(10)  # the spread of one report
@@ -39,14 +41,14 @@ class Floor:
         self._ids = ids
         self._beliefs: dict[Track | None, float] = {None: 1.0}
         self._lips: dict[Track, LipSync] = defaultdict(LipSync)
-        self._loudness, self._speech = Loudness(), 0.0
+        self._loudness, self._speech, self._silent_s = Loudness(), 0.0, math.inf
         self._recent: list[float] = []  # the last bearings, as azimuths in the world
         self._bearings: list[float] = []  # those of this window
         self._talker: Track | None = None
 
     @property
     def reads_lips(self) -> bool:
-        return self._speech > SPEECH / 2
+        return self._silent_s < READING_S
 
     def attribute(
         self, tracks: list[Track], heard: Heard | None, bearings: list[float], looked: bool, now: Moment
@@ -61,8 +63,11 @@ class Floor:
         self._recent = (self._recent + bearings)[-NEWCOMER_BEARINGS:] if self._speech > SPEECH else []
         chance = PAUSE_HANDOVER if self._speech <= SPEECH else BEARING_HANDOVER if bearings else HANDOVER
         self._hand_over([track for track in tracks if track.id], chance)
+        self._silent_s = 0.0 if heard and self._speech > SPEECH else self._silent_s + WINDOW_S
+        mouths = {track: track.face.mouth for track in self._beliefs if track and track.face and heard and looked}
+        lips = {track: self._lips[track](mouth, self._loudness, now.end_t) for track, mouth in mouths.items() if mouth}
         if self._speech > SPEECH:
-            self._weigh(bool(heard) and looked, now)
+            self._weigh(lips, now)
             self._add_newcomer(tracks, now)
         self._talker = max(self._beliefs, key=self._beliefs.__getitem__)
         for track, belief in self._beliefs.items():
@@ -98,13 +103,9 @@ class Floor:
         shared = (1 - sum(kept.values())) / len(states)
         self._beliefs = {state: belief + shared for state, belief in kept.items()}
 
-    def _weigh(self, has_lips: bool, now: Moment) -> None:
+    def _weigh(self, lips: dict[Track, float], now: Moment) -> None:
         for track in self._beliefs:
-            log_odds = UNKNOWN_LIPS
-            if track and track.face:
-                mouth = track.face.mouth if has_lips else ()
-                lips = self._lips[track](mouth, self._loudness, now.end_t) if mouth else STILL_LIPS
-                log_odds = LIP_GAIN * (lips - STILL_LIPS)
+            log_odds = LIP_GAIN * (lips.get(track, STILL_LIPS) - STILL_LIPS) if track and track.face else UNKNOWN_LIPS
             if track and self._bearings:
                 log_odds += _score_bearings(self._bearings, track, now)
             self._beliefs[track] *= math.exp(log_odds)

@@ -12,9 +12,9 @@ import numpy as np
 from edge_avloc.observations.seen import MouthMove
 
 FRAME_S, FRAME_SAMPLES = 0.04, 640
-LAGS_S = np.array([-0.04, 0.0, 0.04, 0.08, 0.12])  # of the sound behind the picture, which no two devices quite agree on
+LAGS_S = np.array([0.0, 0.04, 0.08, 0.12, 0.16])  # of the sound behind the picture, which no two devices quite agree on
 SYNC_KEPT = 0.98  # a frame: two seconds of memory
-SYNC_WEIGHT, CHANGE_WEIGHT = 4.0, 1.5
+SYNC_WEIGHT = 4.0
 MAX_CHANGE = 0.7  # any more is a hand or a yawn, and no likelier to be speech
 SYNC_PRIOR = 1.5  # so that the first few frames do not correlate by luck
 STILL_PX, WIDE_PX = 0.03, 0.33  # the opening that noise gives, and that beyond which more says nothing
@@ -46,7 +46,7 @@ class LipSync:
         self._sums = np.zeros((3, len(LAGS_S)))  # of opening × rise, opening² and rise²
 
     def __call__(self, moves: tuple[MouthMove, ...], loudness: Loudness, end_t: float) -> float:
-        """About -0.5 for a talker, -1.5 for a lively listener and -2.5 for a still one."""
+        """About -1 for a talker, -2 for a lively listener and -3 for a still one."""
         self._waiting.extend(moves)
         while self._waiting and self._waiting[0].t + LAGS_S[-1] <= end_t + 1e-6:
             move = self._waiting.popleft()
@@ -58,4 +58,4 @@ class LipSync:
 
 
 def _activity(move: MouthMove) -> float:
-    return math.log(min(abs(move.opening_px) + STILL_PX, WIDE_PX)) + CHANGE_WEIGHT * min(move.change, MAX_CHANGE)
+    return math.log(min(abs(move.opening_px) + STILL_PX, WIDE_PX)) + min(move.change, MAX_CHANGE)

@@ -80,9 +80,10 @@ class Face:
         self._moves = tuple(mouth.move(before, after, t, t - before_t) for (before_t, before), (t, after) in steps)
 
     def overdue_s(self, t: float) -> float:
-        """How long ago the detector should have checked it again."""
+        """How long ago the detector should have checked it again. A mouth that is read must be placed well."""
         since_s, is_size_stale = t - self._checked_t, not self.source.measures and self._size_variance > SIZE_NOISE**2
-        if since_s > CHECK_S[0] and (self.confirmed_t < self._checked_t or is_size_stale or self._has_changed()):
+        is_missed = self.confirmed_t < self._checked_t
+        if since_s > CHECK_S[0] and (is_missed or is_size_stale or self._moves or self._has_changed()):
             return since_s - CHECK_S[0]
         return since_s - min(CHECK_S[0] * self.confirmations / 2, CHECK_S[1])
 

@@ -12,6 +12,7 @@ MIDDLE = SQUARE_PX // 2
 FRAME_S = 0.04  # the step to which an opening is scaled
 STEP_POWER = 0.6  # a mouth turns back so soon that a step twice as long shows less than twice the opening
 NOISE_LEVELS = 0.3
+DAMPING = 20.0  # keeps a mouth without contrast from seeming to move
 
 # Where a face that looks ahead has them. They serve for the quick measure, which every look takes.
 MOUTH = np.s_[MIDDLE + 4 : MIDDLE + 14, MIDDLE - 6 : MIDDLE + 7]
@@ -41,9 +42,9 @@ class Mouth:
         change, mean = (after - before).ravel(), (before + after) / 2
         dx, dy = (cv2.Sobel(mean, cv2.CV_32F, *axis, scale=1 / 8).ravel() for axis in ((1, 0), (0, 1)))
         head = np.array([dx, dy, dx * ACROSS, dx * DOWN, dy * ACROSS, dy * DOWN, mean.ravel(), np.ones_like(dx)])
-        unexplained = (change - _fit(head, change, self._rest + 0.3 * self._lips, 1e-3) @ head) ** 2
-        lips, rest = (math.sqrt(unexplained @ part / part.sum()) + NOISE_LEVELS for part in (self._lips, self._rest))
-        opening_px = -_fit(np.array([dx, dy, dy * self._parting]), change, self._lips, 20.0)[2]
+        own = change - _fit(head, change, self._rest + 0.3 * self._lips, 1e-3) @ head
+        lips, rest = (math.sqrt(own**2 @ part / part.sum()) + NOISE_LEVELS for part in (self._lips, self._rest))
+        opening_px = -_fit(np.array([dx, dy, dy * self._parting]), own, self._lips, DAMPING)[2]
         return MouthMove(t, float(opening_px) * (FRAME_S / step_s) ** STEP_POWER, math.log(lips / rest))
 
 
