@@ -7,8 +7,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -26,6 +27,9 @@ from edge_avloc.windows.cutter import BACKLOG_S, Cutter
 from edge_avloc.windows.progress import NAMES, Progress, checked_time
 from edge_avloc.windows.pushes import PushError, checked_frame, checked_rate, checked_samples
 from edge_avloc.windows.window import Sense, Window
+
+if TYPE_CHECKING:
+    from edge_avloc.service.tap import Tap
 
 log = logging.getLogger(__name__)
 UNIX_TIMES_FROM = 1e9
@@ -60,6 +64,7 @@ class Localizer(Reporter):
         self._events = EventLog()
         self._set_voices(voices)
         self._unpolled: deque[Snapshot] = deque()
+        self._tap: Tap | None = None
         self._start_cutting()
         self._pipeline, self._stepped_cutter = Pipeline(self.rig, calibration=self._calibration), self._cutter
 
@@ -116,6 +121,19 @@ class Localizer(Reporter):
             self._step(waits=False)
             self._events.finish()
 
+    @contextmanager
+    def tap(self) -> Iterator[None]:
+        """While this lasts, `edge-avloc view` and `record` work beside this program, as beside the service."""
+        from edge_avloc.service.tap import Tap  # sockets, which other programs need not load
+
+        with closing(Tap(self.rig)) as tap:
+            self._tap = tap
+            try:
+                yield
+            finally:
+                with self._polling:
+                    self._tap = None
+
     def _send(self, report: Control) -> bool:
         with self._pushing:
             progress = self._progress
@@ -160,6 +178,8 @@ class Localizer(Reporter):
         while window := self._next_window(waits):
             self._unpolled.append(snapshot := self._pipeline.step(window))
             self._events.add(snapshot, self._pipeline)
+            if self._tap:
+                self._tap.offer(window, snapshot, self._pipeline)
 
     def _next_window(self, waits: bool) -> Window | None:
         started_s = time.thread_time()

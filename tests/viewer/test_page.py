@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import itertools
 import os
 import re
 import select
@@ -16,13 +17,16 @@ import numpy as np
 import pytest
 from selenium.webdriver.support.wait import WebDriverWait
 
+from edge_avloc import Localizer
+from edge_avloc.capture.recording import Recording
+from edge_avloc.commands import record
 from edge_avloc.demo import Scene
 from edge_avloc.messages import WINDOW_S, HeadPose
-from edge_avloc.rig.settings import Endpoints
+from edge_avloc.rig.settings import Endpoints, History
 from edge_avloc.service.publisher import Publisher
 from edge_avloc.service.tapped import Tapped
 from edge_avloc.viewer.drawing import NOBODY, PILL_RADIUS, colour_of
-from tests.viewer.conftest import set_screen, viewing
+from tests.viewer.conftest import set_screen, viewing, write_rig
 from tests.viewer.heads import KINDS, changed, service
 
 PATIENCE_S = 30
@@ -128,6 +132,23 @@ def test_it_follows_a_restart_with_other_channels_and_another_sense(played, page
     with service(changed(rig, microphones=changed(rig.microphones, channels=[1, 0])), steps[-3:]):
         until(lambda: is_live(page) and each(page, "img[src]", "e.alt") == PANELS["stereo"])
         assert not alerts(page)
+
+
+def test_a_program_with_a_depth_camera_and_its_own_clock_can_be_watched_and_recorded(played, network, page, tmp_path):
+    rig, steps = played("depth")
+    localizer, windows = Localizer(changed(rig, history=History(5.0))), enumerate(itertools.cycle(steps))
+
+    def push():
+        count, (window, *_) = next(windows)
+        localizer.push_frame(window.frames[0].pictures[0], (count + 0.5) * WINDOW_S, depth_mm=window.frames[0].depth)
+        localizer.push_sound(window.sound.samples, count * WINDOW_S, window.sound.rate_hz)
+        localizer.poll()
+
+    with localizer.tap():
+        until(lambda: push() or (each(page, "img[src]", "e.alt") == PANELS["depth"] and len(texts(page, ".id")) == 2))
+        record.main(tmp_path / "out", write_rig(tmp_path, network), None, 0.36)
+    assert [window.frames[0].depth_mm().max() for window in Recording(tmp_path / "out")] == 3 * [4500]
+    until(lambda: "No service" in alerts(page))
 
 
 def test_it_needs_no_rig_file(played, browser, tmp_path, monkeypatch):
