@@ -67,11 +67,15 @@ class Panel:
 
     def circle(self, centre: np.ndarray, radius: float, colour: Colour, thickness: int = 0) -> None:
         """Filled, unless it has a `thickness`. OpenCV's own small circles are lumpy."""
-        corners = CIRCLE[:: 10 if radius < 3 else 3 if radius < 50 else 1]
+        corners = CIRCLE[:: 3 if radius < 50 else 1]
         if not thickness:
             self.polygon(centre + radius * corners, colour)
         for inset in 0.7 * np.arange(thickness):
             self.line(centre + (radius - inset) * corners, colour)
+
+    def dots(self, centres: np.ndarray, radius: float, colours: list[Colour]) -> None:
+        for corners, colour in zip(self._fixed(centres[:, None] + radius * CIRCLE[::15]), colours):
+            cv2.fillConvexPoly(self.pixels, corners, colour, cv2.LINE_AA, FRACTION_BITS)
 
     def text(
         self, words: str, at: ArrayLike, colour: Colour = FAINT, anchor: float = 0.5, size: float = TEXT_SIZE

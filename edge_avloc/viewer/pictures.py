@@ -79,8 +79,7 @@ def _mark(panel: Panel, places: np.ndarray, owners: list[int | None], people: li
             hidden.add(person.id)
         words = f"{person.id}: {math.hypot(*person.position_m):.1f} m" if has_room else str(person.id)
         tags.append(Tag(person.id, words, centre, radius + 5))
-    for place, owner in zip(places, owners):
-        if owner not in hidden:
-            panel.circle(place, 1.6, BACKGROUND)
-            panel.circle(place, 0.9, colour_of(owner))
+    shown = [n for n, owner in enumerate(owners) if owner not in hidden]
+    panel.dots(places[shown], 1.6, len(shown) * [BACKGROUND])
+    panel.dots(places[shown], 0.9, [colour_of(owners[n]) for n in shown])
     panel.tags(tags)

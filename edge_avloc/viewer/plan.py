@@ -31,8 +31,8 @@ class Plan:
         with panel.translucent(0.22):
             for person in snapshot.people:
                 self._draw_doubt(panel, person)
-        for point in points:
-            panel.circle(self._pixels(point.position_m[:2]), 0.6, colour_of(point.owner))
+        points_m = np.reshape([point.position_m[:2] for point in points], (-1, 2))
+        panel.dots(self._pixels(points_m), 0.6, [colour_of(point.owner) for point in points])
         if bearing:
             tip = self._origin + 56 * _on_screen(bearing.azimuth_deg)
             panel.line([self._origin, tip], INK if bearing.speech else NOBODY, 2)
@@ -80,8 +80,8 @@ class Plan:
         centre, colour, radius = self._pixels(_place_m(person)), colour_of(person.id), max(HEAD_M * self._scale, 7)
         if is_speaker:
             length = float(np.linalg.norm(centre - self._origin))
-            for along in np.arange(22, length - radius - 10, 8):
-                panel.circle(self._origin + (centre - self._origin) * along / length, 0.8, INK)
+            shares = np.arange(22, length - radius - 10, 8) / length
+            panel.dots(self._origin + np.outer(shares, centre - self._origin), 0.8, len(shares) * [INK])
         if person.velocity_mps:
             panel.line([centre, self._pixels(_place_m(person) + person.velocity_mps[:2])], colour)
         panel.circle(centre, radius, colour, 2 if person.state == "seen" else 1)
