@@ -108,7 +108,10 @@ class Pipeline:
         return self.monitors.faults
 
     def _look(self, frames: list[Frame], end_t: float) -> None:
-        frame, reads_lips = frames[-1] if frames else None, self.tracker.floor.reads_lips
+        frame, reads_lips = (
+            frames[-1] if frames and frames[-1].t > self._frame_t else None,
+            self.tracker.floor.reads_lips,
+        )
         eyes, watch, robot, tracker = self.eyes, self.monitors.camera, self.robot, self.tracker
         is_urgent = reads_lips or end_t < self._alert_t or tracker.is_restless or (watch and watch.faults)
         is_talk = bool(self.heard and self.heard.speech.is_open)

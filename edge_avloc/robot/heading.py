@@ -106,7 +106,8 @@ class Heading:
             self._trail.append((glance.end_t, self._trail[-1][1] + self._unreported(glance)))
 
     def _settle(self, glance: Glance) -> None:
-        self._t, self._offset = glance.end_t, self._offset + self._unreported(glance)
+        unreported = self._unreported(glance)
+        self._t, self._offset = glance.end_t, self._offset + unreported
         turned_deg = 0.0 if glance.turn_deg is None else math.hypot(*glance.turn_deg)
         reported_deg2 = self._reported_variance(self._t)
         if glance.turn_deg is None:
@@ -114,7 +115,7 @@ class Heading:
         else:
             self._variance_deg2 += (TURN_ERROR * turned_deg) ** 2 + STILL_ERROR_DEG**2
         is_neck_dead = self._neck.reports.has_streamed and not self._neck.reports.is_streaming(self._t)
-        self.unreported_deg = self.unreported_deg + turned_deg if is_neck_dead else 0.0
+        self.unreported_deg = self.unreported_deg + float(np.linalg.norm(unreported)) if is_neck_dead else 0.0
         if is_neck_dead:  # so the picture speaks for it
             return
         disagreement = self._offset - self.bias

@@ -15,10 +15,10 @@ from edge_avloc.vision import appearance
 from edge_avloc.vision.close_up import Detection, close_up
 from edge_avloc.vision.detectors import Detector
 from edge_avloc.vision.liveness import Relief, Stirring
-from edge_avloc.vision.matching import MIN_POINTS, SQUARE_PX, face_points, match
+from edge_avloc.vision.matching import MIDDLE, MIN_POINTS, SQUARE_PX, face_points, match
 from edge_avloc.vision.mouth import Mouth, lip_motion
 from edge_avloc.vision.optics import NEAREST_M
-from edge_avloc.vision.ranging import FACE_HEIGHT_M, MIDDLE, Followed, RangeSource
+from edge_avloc.vision.ranging import FACE_HEIGHT_M, Followed, RangeSource
 from edge_avloc.vision.view import PIXEL_M, View, moved
 
 REACH_PX = 24  # how far from where it is expected a face can still be found: 14 cm

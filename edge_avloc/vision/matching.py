@@ -13,6 +13,7 @@ BEFORE = SIDE // 2  # it spans this many pixels before the point, and one fewer 
 MIN_CORRELATION = 0.6
 UNIQUENESS = 1.7  # a rival peak must be this much further from a perfect correlation
 SQUARE_PX = 40  # the side of the patch that holds a face
+MIDDLE = SQUARE_PX // 2
 MIN_POINTS = 6  # of a face
 FEATURES = cv2.ellipse(np.zeros((32, 32), np.uint8), (16, 16), (9, 13), 0, 0, 360, (255,), -1)  # brows to chin
 

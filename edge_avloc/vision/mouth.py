@@ -6,10 +6,12 @@ import cv2
 import numpy as np
 
 from edge_avloc.observations.seen import MouthMove
-from edge_avloc.vision.matching import SQUARE_PX
+from edge_avloc.vision.matching import MIDDLE, SQUARE_PX
+from edge_avloc.vision.view import View
+from edge_avloc.windows.window import Frame
 
-MIDDLE = SQUARE_PX // 2
 FRAME_S = 0.04  # the step to which an opening is scaled
+LEAST_STEP_S = 0.028
 STEP_POWER = 0.6  # a mouth turns back so soon that a step twice as long shows less than twice the opening
 NOISE_LEVELS = 0.3
 DAMPING = 20.0  # keeps a mouth without contrast from seeming to move
@@ -26,6 +28,17 @@ def lip_motion(before: np.ndarray, after: np.ndarray) -> float:
     change = cv2.subtract(after, before, dtype=cv2.CV_32F)
     mouth, nose = (cv2.meanStdDev(change[part])[1].item() for part in (MOUTH, NOSE))
     return math.log((mouth + 0.5) / (nose + 0.5))
+
+
+def frames_to_read(view: View, frames: list[Frame], since_t: float) -> list[View]:
+    """Those between the last look and this one, thinned to the pace of syllables."""
+    views = []
+    for frame in frames:
+        is_spaced = since_t + LEAST_STEP_S < frame.t < view.t - LEAST_STEP_S and frame.size == view.frame.size
+        if is_spaced and (pictures := frame.grey(view.optics.shrink)):
+            views.append(View(view.optics, frame, pictures))
+            since_t = frame.t
+    return views
 
 
 class Mouth:

@@ -9,13 +9,12 @@ from typing import Protocol
 
 import numpy as np
 
-from edge_avloc.vision.matching import MIN_POINTS, SQUARE_PX, face_points, match
+from edge_avloc.vision.matching import MIDDLE, MIN_POINTS, SQUARE_PX, face_points, match
 from edge_avloc.vision.optics import RIGHT, Optics
 from edge_avloc.vision.view import PIXEL_M, View, moved
 
 FACE_HEIGHT_M = 0.187  # from hairline to chin, as the detector draws its box in a close-up
 BESIDE_M = (0.14, 0.4)  # from the middle of a face: clear of any head, and as far as a screen reaches
-MIDDLE = SQUARE_PX // 2
 
 
 @dataclass(frozen=True, eq=False)
