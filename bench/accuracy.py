@@ -1,77 +1,71 @@
-"""The exam: the product, with and without its models, beside the baseline, each as a process held to one core."""
+"""The product's accuracy beside the baseline's: python -m bench.accuracy [EXAM...] [--each]
 
-import tempfile
+The baseline's messages are kept for next time. Point EDGE_AVLOC_MODELS at an empty folder for the stand-ins' figures.
+"""
+
+import argparse
+import json
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from bench.material import BASELINE, PRODUCT, exam_module, print_table
-from bench.scoring import held_out_seeds, pooled, scenes_in, tally
+from bench.exams import EXAMS
+from bench.material import BASELINE, SCRATCH, exam_module, print_table
+from bench.scoring import pooled, replay, tally
 
 CHI2_95 = 7.815  # three degrees of freedom
 exam, score = exam_module("exam"), exam_module("score")
 
 
-def figures(runs):
-    """`runs` maps each recording to its messages and the CPU seconds of its process."""
-    compute_ms = [message["compute_ms"] for messages, _ in runs.values() for message in messages]
-    return pooled(tally(folder, messages) for folder, (messages, _) in runs.items()) | {
-        "compute_mean_ms": np.mean(compute_ms),
-        "compute_p99_ms": np.percentile(compute_ms, 99),
-        "process_cpu_s": np.mean([cpu_s for _, cpu_s in runs.values()]),
-    }
+def baseline(folder):
+    kept = SCRATCH / "baseline" / f"{folder.parent.name}-{folder.name}.json"
+    if not kept.exists():
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(exam.run(BASELINE, folder)[0]))
+    return json.loads(kept.read_text())
 
 
-def matched(runs):
-    """Each true person with their estimate, in every message."""
-    for folder, (messages, _) in runs.items():
-        truth = score.read(folder / "truth.jsonl")
-        for message in messages[:-1]:
-            people = truth[round(25 * message["t"])]["people"]
-            yield from ((people[i], estimate) for i, estimate in score.match(people, message["people"]).items())
+def inside_ellipsoid(folder, messages):
+    """For each position given, whether the truth is within the 95% ellipsoid of its covariance."""
+    truth = score.read(folder / "truth.jsonl")
+    for message in messages:
+        people = truth[min(round(25 * message["t"]), len(truth) - 1)]["people"]
+        for i, estimate in score.match(people, message["people"]).items():
+            if estimate["position_m"] and people[i]["position_m"]:
+                error = np.subtract(people[i]["position_m"], estimate["position_m"])
+                yield error @ np.linalg.solve(estimate["covariance_m2"], error) < CHI2_95
 
 
-def print_honesty(pairs):
-    inside = {}
-    for person, estimate in pairs:
-        if estimate["position_m"]:
-            error = np.subtract(person["position_m"], estimate["position_m"])
-            is_inside = error @ np.linalg.solve(estimate["covariance_m2"], error) < CHI2_95
-            for state in ("all", estimate["state"]):
-                inside.setdefault(state, []).append(is_inside)
-    print_table(
-        ["state", "positions", "in the 95% ellipsoid, %"], [[k, len(v), 100 * np.mean(v)] for k, v in inside.items()]
-    )
-    said, spoke = np.array([(estimate["speaking_probability"], person["speaking"]) for person, estimate in pairs]).T
-    fifths = np.minimum(said * 5, 4).astype(int)
-    rows = [[said[fifths == k].mean(), spoke[fifths == k].mean(), np.count_nonzero(fifths == k)] for k in range(5)]
-    print_table(["mean speaking_probability", "share that spoke", "person-windows"], rows)
+def sit(folder):
+    messages = replay(folder)
+    warnings = {warning for message in messages for warning in message["health"]["warnings"]}
+    return tally(folder, messages), tally(folder, baseline(folder)), list(inside_ellipsoid(folder, messages)), warnings
+
+
+def report(name, folders, results, each):
+    ours, theirs, inside, warnings = zip(*results)
+    figures = {"edge_avloc": pooled(ours), "baseline": pooled(theirs)}
+    by_recording = {f"{folder.parent.name}/{folder.name}": one.figures() for folder, one in zip(folders, ours)}
+    keys = [key for key, value in figures["edge_avloc"].items() if value is not None]
+    rows = [[row, *(values[key] for key in keys)] for row, values in (figures | (by_recording if each else {})).items()]
+    print_table([name, *keys], rows)
+    for key in {"track_error_%", "speaker_error_%"} & {*keys}:
+        worst = max(by_recording, key=lambda recording: by_recording[recording][key] or 0)
+        print(f"Worst {key}: {by_recording[worst][key]:.1f}, in {worst}.")
+    if any(inside):
+        print(f"Inside the 95% ellipsoid: {np.concatenate(inside).mean():.1%}.")
+    print(*(f"{folder.name} warns: {text}\n" for folder, texts in zip(folders, warnings) for text in texts), sep="")
 
 
 def main():
-    seeds = held_out_seeds(__doc__)
-    groups = {
-        "scenes": scenes_in(seeds),
-        "real pairs": sorted(seeds[0].glob("aira-*")),
-        "real triangles": sorted(seeds[0].glob("triangle-*")),
-    }
-    with tempfile.TemporaryDirectory() as empty:
-        systems = {"product": PRODUCT, "baseline": BASELINE, "no models": f"env EDGE_AVLOC_MODELS={empty} {PRODUCT}"}
-        for group, folders in groups.items():
-            runs = {name: {} for name in systems}
-            for folder in folders:
-                for name, command in systems.items():
-                    runs[name][folder] = exam.run(command, folder)
-            ours, theirs, bare = (figures(each) for each in runs.values())
-            ratios = {key: ours[key] / theirs[key] if theirs[key] else None for key in ours}
-            rows = [[key, ours[key], theirs[key], ratios[key], bare[key]] for key in ours if ours[key] is not None]
-            print_table([group, "product", "baseline", "ratio", "no models"], rows)
-            each = {folder: figures({folder: run}) for folder, run in runs["product"].items()}
-            worst = sorted(each, key=lambda folder: -(each[folder]["speaker_error_%"] or 0))[:3]
-            print_table(
-                ["worst", "speaker_error_%"], [[f"{f.parent.name}/{f.name}", each[f]["speaker_error_%"]] for f in worst]
-            )
-            if group == "scenes":
-                print_honesty(list(matched(runs["product"])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("exams", nargs="*", metavar="EXAM", help=f"of {', '.join(EXAMS)}; default: all")
+    parser.add_argument("--each", action="store_true", help="also print each recording's figures")
+    args = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        for name in args.exams or EXAMS:
+            folders = EXAMS[name]()
+            report(name, folders, list(pool.map(sit, folders)), args.each)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`make bench`: does this machine keep up? CPU a window on one core, by stage, and beside any baseline."""
+"""Does this machine keep up? CPU a window on one core: beside the baseline if there is one, and by stage."""
 
 import json
 import os
@@ -13,26 +13,37 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bench.material import BASELINE, PRODUCT, SCRATCH, SHARED, composed, exam_module, print_table
+from bench.exams import HARD_OF_HEARING, films, rough, scenes, sounds
+from bench.material import BASELINE, PRODUCT, SCRATCH, SHARED, exam_module, print_table
 from bench.scoring import HELD_OUT_SEEDS, replay
 from edge_avloc.demo import Scene, write_recording
 from edge_avloc.fusion.tracker import Tracker
-from edge_avloc.hearing.correlogram import Correlogram
-from edge_avloc.hearing.speech import SpeechGate
+from edge_avloc.hearing.ears import Ears
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.vision.eyes import Eyes
 from edge_avloc.vision.face import Face
 from edge_avloc.vision.search import Search
 from edge_avloc.windows.window import Frame
 
-SCENES = ("meeting", "crossing", "crowd", "panning", "arriving", "empty")
+NO_MODELS = "without the models"
+FOUR = ("meeting", "crossing", "crowd", "panning")
+SEED = HELD_OUT_SEEDS[:1]
+CASES = {  # each with its recordings, and its targets for the mean and the p99, over the baseline's mean
+    "ideal stereo head, 3 to 6 people": (lambda: scenes(only=FOUR), 0.18, 0.35),
+    "one camera and a ring, rough": (lambda: rough("single-ring", SEED, but=HARD_OF_HEARING), 0.15, None),
+    "one camera and a ring, films": (lambda: films("single-ring"), 0.15, None),
+    "nobody there": (lambda: scenes(only=["empty"]), 0.06, None),
+    "sound alone": (lambda: sounds(SEED), 1.0, None),
+    "cancelling the robot's echo": (lambda: rough("stereo-ring", SEED, ["barge_in"]), 0.25, None),
+    NO_MODELS: (lambda: scenes(only=FOUR), 0.6, 1.5),
+}
 STAGES = {
     "decoding the JPEG": (Frame, "_decode"),
-    "searching for faces": (Search, "__call__"),
-    "confirming faces": (Eyes, "_detect"),
+    "the head's turn, and what has changed": (Eyes, "turn"),
+    "searching for faces": (Search, "_detect"),
+    "checking faces": (Face, "check"),
     "following and matching points": (Face, "follow"),
-    "speech gate": (SpeechGate, "update"),
-    "cross-correlograms": (Correlogram, "__call__"),
+    "hearing": (Ears, "listen"),
     "GEM, BIC, speaking and Kalman": (Tracker, "fuse"),
 }
 
@@ -41,7 +52,9 @@ def run(command, recording):
     """Each window's compute_ms, and the process's resource usage."""
     with tempfile.NamedTemporaryFile("r") as output:
         words = [word.format(recording=recording, output=output.name) for word in shlex.split(command)]
-        _, status, usage = os.wait4(subprocess.Popen(words, stdout=subprocess.DEVNULL).pid, 0)
+        _, status, usage = os.wait4(
+            subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0
+        )
         if status:
             raise SystemExit(f"{command} failed on {recording}")
         return [json.loads(line)["compute_ms"] for line in Path(output.name).read_text().splitlines()], usage
@@ -78,29 +91,33 @@ def print_histogram(compute_ms):
     print(f"\nThe slowest window took {max(compute_ms) / (10 * WINDOW_S):.0f}% of its {1000 * WINDOW_S:.0f} ms.")
 
 
+def compare(name, recordings, mean_target, p99_target):
+    """A row of the table. The two systems take turns, so that they meet the same machine."""
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory() as empty:
+        product = f"env EDGE_AVLOC_MODELS={empty} {PRODUCT}" if name == NO_MODELS else PRODUCT
+        for recording in recordings:
+            ours += run(product, recording)[0]
+            theirs += run(BASELINE, recording)[0]
+    mean, p99, their_mean = np.mean(ours), np.percentile(ours, 99), np.mean(theirs)
+    return [name, mean, p99, their_mean, f"{mean / their_mean:.3f}", mean_target, p99 / their_mean, p99_target]
+
+
 def main():
-    systems, recordings = {"edge_avloc": PRODUCT}, [SCRATCH / "demo"]
+    recordings, cases = [SCRATCH / "demo"], {}
     if SHARED.is_dir():
         exam_module("score")  # which also points to the models there
-        systems["baseline"] = BASELINE
-        recordings = [composed(SCRATCH, HELD_OUT_SEEDS[0], SCENES) / name for name in SCENES]
+        cases = {name: (make(), *targets) for name, (make, *targets) in CASES.items()}
+        recordings = scenes(only=FOUR)
     elif not (recordings[0] / "truth.jsonl").exists():
         write_recording(Scene(), recordings[0])
+    compute_ms = [message["compute_ms"] for message in replay(recordings[0])]  # which also compiles the kernels
     hold_to_one_core()
-    replay(recordings[0])  # compiles the kernels, if this is their first use
-    compute_ms, process_s = {name: [] for name in systems}, Counter()
-    for recording in recordings:
-        for name, command in systems.items():
-            windows, usage = run(command, recording)
-            compute_ms[name] += windows
-            process_s[name] += usage.ru_utime + usage.ru_stime
-    rows = [[k, np.mean(ms), np.percentile(ms, 99), 1000 * process_s[k] / len(ms)] for k, ms in compute_ms.items()]
-    if len(rows) > 1:
-        (_, mean, p99, whole), (_, their_mean, _, their_whole) = rows
-        rows.append(["ratio to the baseline's mean", mean / their_mean, p99 / their_mean, whole / their_whole])
-    print_table(["ms a window", "mean", "p99", "whole process, with start-up"], rows)
+    if cases:
+        header = ["ms a window", "mean", "p99", "baseline's mean", "mean over that", "target", "p99 over it", "target"]
+        print_table(header, [compare(name, *case) for name, case in cases.items()])
     print_table(["stage", "ms a window"], stages_ms(recordings).items())
-    print_histogram(compute_ms["edge_avloc"])
+    print_histogram(compute_ms)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ import msgspec
 from bench.material import SCRATCH, composed, exam_module
 from edge_avloc.capture.recording import Recording
 from edge_avloc.pipeline import Pipeline
+from edge_avloc.runtime.process import claim_process
 
-HELD_OUT_SEEDS = (18, 19, 22)  # nothing was fitted to these, or tuned on them
+HELD_OUT_SEEDS = (31, 32, 33)  # nothing was fitted to these, or tuned on them
 
 
 def held_out_seeds(description):
@@ -30,6 +31,7 @@ def replay(folder, change=iter):
     """The messages of a recording, whose windows pass through `change`."""
     recording = Recording(folder)
     pipeline = Pipeline(recording.rig, recording.picture_size)
+    claim_process()
     return [msgspec.to_builtins(pipeline.step(window)) for window in change(recording)]
 
 

@@ -39,7 +39,8 @@ def score_face(
     spread_m2 = (track.covariance[0, 0] + track.covariance[1, 1]) / 2
     spread_m2 += (SPREAD_M + SPREAD_PER_M2 * range_m**2) ** 2 + (range_m * max(doubt_rad, face.range_doubt)) ** 2
     here = ROOM_M2 / (2 * math.pi * spread_m2) * math.exp(-0.5 * (x * x + y * y) / spread_m2)
-    elsewhere = (ELSEWHERE_UNSEEN if track.was_hidden else ELSEWHERE) * min(unseen_s / ELSEWHERE_S, 1.0) ** 2 + LEAST_ELSEWHERE
+    in_the_end = ELSEWHERE_UNSEEN if track.was_hidden else ELSEWHERE
+    elsewhere = in_the_end * min(unseen_s / ELSEWHERE_S, 1.0) ** 2 + LEAST_ELSEWHERE
     height_m2 = HEIGHT_SPREAD_M**2 + (face.range_doubt * face.position_m[2]) ** 2
     height = max(SAME_HEIGHT - 0.5 * z * z / height_m2, OTHER_HEIGHT)
     likeness = max(_score_look(track.appearance, face.appearance if look is None else look), -SWAP_PER_S * unseen_s)

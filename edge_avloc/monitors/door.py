@@ -48,5 +48,5 @@ class Monitors:
     @property
     def faults(self) -> dict[str, str]:
         """The code of each fault that stands, with its cause and remedy."""
-        monitors = filter(None, (self.camera, self.microphones, self.poses))
-        return {code: message for monitor in monitors for code, message in monitor.faults.items()}
+        camera = self.camera.faults if self.camera else {}
+        return camera | (self.microphones.faults if self.microphones else {}) | self.poses.faults

@@ -46,7 +46,7 @@ class Agreement(NamedTuple):
     """The corners that one rotation explains."""
 
     turn: Turn
-    count: int
+    corners: int
     width_px: float
 
 
@@ -55,7 +55,7 @@ class Backdrop:
         self._optics, self._reach = optics, np.array(optics.cylinder.reach)
         self.columns, rows = (2 * self._reach * PX_PER_RAD / CELL_PX).astype(int).tolist()
         size = CELL_PX * self.columns, CELL_PX * rows
-        self._map = optics.cylinder.pixels(*-self._reach, 1 / PX_PER_RAD, size, REDUCED)
+        self._map = optics.cylinder.pixels(-self._reach[0], -self._reach[1], 1 / PX_PER_RAD, size, REDUCED)
         inside = ((self._map > 0) & (self._map < np.array(optics.cameras[LEFT].size) / REDUCED - 1)).all(axis=2)
         self._inside = cv2.erode(inside.astype(np.uint8), np.ones((SIDE + 1, SIDE + 1)), borderValue=(0,))
         self._key, self._key_t = np.zeros(size[::-1], np.uint8), -math.inf
@@ -77,7 +77,7 @@ class Backdrop:
         turn = agreement and agreement.turn
         angle_rad = math.hypot(*(turn or guess))
         is_still = angle_rad < STILL_RAD
-        if not (agreement and is_still and 2 * agreement.count > len(self._corners) and view.t < self._key_t + KEY_S):
+        if not (agreement and is_still and 2 * agreement.corners > len(self._corners) and view.t < self._key_t + KEY_S):
             self._take_key(panorama, free if is_still else self._free_of(people, turn or guess), view.t)
         changed = self._changed_columns(panorama, free, is_still)
         return Shift(Turn(0.0, 0.0) if turn and is_still else turn, angle_rad if is_still else None, changed)
@@ -91,15 +91,17 @@ class Backdrop:
         found = []
         for shift_px in _shifts_px(guess, self._key, panorama):
             found.append(agreement := self._agreement(panorama, shift_px))
-            if agreement and agreement.count > CONVINCING_SHARE * len(self._corners):
+            if agreement and agreement.corners > CONVINCING_SHARE * len(self._corners):
                 break
 
         def support(agreement: Agreement) -> float:
             if math.hypot(*agreement.turn) < AGREE_PX / PX_PER_RAD / 2:
-                return STILL_BONUS * agreement.count * (not self._are_people or math.hypot(*agreement.turn) < STILL_RAD)
+                return (
+                    STILL_BONUS * agreement.corners * (not self._are_people or math.hypot(*agreement.turn) < STILL_RAD)
+                )
             is_announced = math.dist(agreement.turn, guess) < math.hypot(*guess) / 2
             is_wide = agreement.width_px > MIN_WIDTH_SHARE * panorama.shape[1] and (people > 1 or not self._are_people)
-            return agreement.count * (is_announced or is_wide)
+            return agreement.corners * (is_announced or is_wide)
 
         return max((each for each in found if each and support(each)), key=support, default=None)
 

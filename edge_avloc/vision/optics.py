@@ -82,7 +82,7 @@ class Projection:
     def cylinder(self) -> Surface:
         """As much of it as the picture covers."""
         table, plane_reach = self.plane.table, np.array(self.plane.reach)
-        inside = ((table >= 0) & (table < self.size)).all(axis=2)
+        inside: np.ndarray = np.asarray(((table >= 0) & (table < self.size)).all(axis=2))
         middle_column, middle_row = (plane_reach * TABLE_PX).astype(int)
         widest = np.abs(np.flatnonzero(inside[middle_row]) - middle_column).max() / TABLE_PX
         highest = np.abs(np.flatnonzero(inside[:, middle_column]) - middle_row).max() / TABLE_PX

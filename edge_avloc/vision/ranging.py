@@ -174,7 +174,7 @@ class FaceSize:
         return guess
 
     def depths_m(self, view: View, face: Followed) -> np.ndarray:
-        """A face narrows as it turns, and lengthens as it talks. Only growth in both directions is a change of range."""
+        """A face narrows as it turns, and lengthens as it talks. Only growth both ways is a change of range."""
         wider, taller = (_growth(face.points_px[:, axis], face.shifts_px[:, axis]) for axis in (0, 1))
         growth = math.copysign(min(abs(wider), abs(taller), self.MAX_GROWTH), wider) if wider * taller > 0 else 0.0
         return np.full(len(face.points_px), face.position[0] / (1 + growth))
