@@ -33,7 +33,7 @@ def inspect(
         itd_reliabilities=clustering.itds.reliability.tolist(),
         itd_owners=owners,
         clusters=_clusters(clustering),
-        speech_probability=heard.speech.highest if heard else 0.0,
+        speech_probability=heard.speech.highest if heard else None,
         faults=faults,
         lips={owner: face.lips for owner, face in faces if owner and face.lips is not None},
     )

@@ -32,6 +32,6 @@ class Internals(Struct):
     itd_reliabilities: list[float]
     itd_owners: list[int | None]
     clusters: list[Cluster]
-    speech_probability: float
+    speech_probability: float | None  # null without sound
     faults: dict[str, str]  # code: cause and remedy, for what the pipeline itself found in `health.warnings`
     lips: dict[int, float]  # for each id whose lips were measured, as in `Sighting`

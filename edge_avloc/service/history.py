@@ -41,8 +41,8 @@ class Moment(Struct, frozen=True):
 
 
 def has_sound(window: Window) -> bool:
-    """Muted microphones give zeros, which are not silence."""
-    return bool(window.sound and window.sound.samples.any())
+    """Muted microphones give zeros, which are not silence. A sound board's bearings stand for sound."""
+    return bool(window.sound and window.sound.samples.any()) or any(each.bearing for each in window.controls)
 
 
 class Recalled(Struct):

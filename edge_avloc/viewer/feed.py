@@ -38,6 +38,7 @@ class State(Struct):
     snapshot: Snapshot
     panels: list[PanelState]
     reasons: Reasons
+    cues: list[str]  # those that this head has
     timeline: Timeline | None  # null for a rig that cannot hear
     colours: list[str]
 
@@ -72,8 +73,8 @@ class Feed:
                 PanelState(name, self._aspect if name in figure.picture_panels else None, _jpeg(figure, name, wish))
                 for name in figure.panels
             ]
-            turns = timeline(news.moments) if tapped.rig.microphones else None
-            return State(snapshot, panels, figure.reasons, turns, [*map(css, PEOPLE)])
+            turns = timeline(news.moments) if "speaks" in figure.cues else None
+            return State(snapshot, panels, figure.reasons, figure.cues, turns, [*map(css, PEOPLE)])
 
     def close(self) -> None:
         """Ends drawing for good: a thread that came back from OpenCV while Python shuts down would abort it."""

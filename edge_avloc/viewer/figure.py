@@ -10,7 +10,7 @@ from edge_avloc.viewer.drawing import BACKGROUND, INK, Panel
 from edge_avloc.viewer.histogram import Histogram
 from edge_avloc.viewer.pictures import Pictures
 from edge_avloc.viewer.plan import Plan
-from edge_avloc.viewer.reasons import Reasons, draw_reasons, reasons, steady
+from edge_avloc.viewer.reasons import Reasons, cues_of, draw_reasons, reasons, steady
 from edge_avloc.windows.window import Window
 
 FIRST, SECOND, CAMERA, DEPTH = "First camera", "Second camera", "Camera", "Depth"
@@ -31,10 +31,13 @@ class Figure:
         self.boxes = _lay_out([*self.panels, REASONS])  # in the whole figure, whose size depends on the rig alone
         self.size = WIDTH_PX, max(top + height for _, top, _, height in self.boxes.values()) + GAP_PX
         self.pictures: Pictures | None = None
+        self.cues = cues_of(rig, has_heard=False)
         self.t, self.reasons = 0.0, Reasons("", None, [])  # of the last window
 
     def update(self, window: Window, snapshot: Snapshot, internals: Internals) -> None:
         self._has_sound = has_sound(window)
+        if self._has_sound:
+            self.cues = cues_of(self._rig, has_heard=True)
         why = reasons(snapshot, internals, self._has_sound)
         steady(why, self.reasons, snapshot.t - self.t)
         self.t, self.reasons, self._snapshot, self._internals = snapshot.t, why, snapshot, internals
@@ -60,7 +63,7 @@ class Figure:
         elif name == ITDS and self._histogram:
             self._histogram.draw(panel, self._internals, self._snapshot.people, self._has_sound)
         elif name == REASONS:
-            draw_reasons(panel, self.reasons, self._snapshot.speaker)
+            draw_reasons(panel, self.reasons, self._snapshot.speaker, self.cues)
         elif not self._draw_picture(panel, name):
             panel.title(name)
             panel.notice("No picture")

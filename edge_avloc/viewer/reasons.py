@@ -9,14 +9,15 @@ from msgspec import Struct
 
 from edge_avloc.inspection.internals import Internals
 from edge_avloc.messages import Snapshot
+from edge_avloc.rig.settings import Rig
 from edge_avloc.viewer.drawing import FAINT, GRID, INK, MARGIN, Panel, colour_of
 
 BUSY_LIPS = 0.7  # the log ratio that fills the bar: the mouth changes twice as much as the nose
 STEADY_S = 0.4
-HEADINGS = ("speaks", "sound", "lips", "faces")
 TOP_PX = 102  # above the first row
 ROW_PX = 32
 ID_PX = 34  # the first column
+WIDEST_COLUMN_PX = 160
 LETTER_PX = 9  # on average
 
 
@@ -24,8 +25,8 @@ class Cues(Struct):
     """Each runs from 0 to 1, and is null where this rig or this moment cannot tell."""
 
     id: int
-    probability: float | None
-    sound_share: float | None
+    speaks: float | None  # the probability
+    sound: float | None  # their share of it
     lips: float | None
     facing: bool | None
 
@@ -34,6 +35,14 @@ class Reasons(Struct):
     verdict: str
     speech: float | None  # the probability that anyone in the room speaks
     cues: list[Cues]
+
+
+def cues_of(rig: Rig, has_heard: bool) -> list[str]:
+    """The fields of `Cues` that this head can fill. One without microphones may yet hear, through bearings."""
+    microphones = len(rig.microphones.channels) if rig.microphones else 0
+    hears = bool(microphones) or has_heard
+    fills = {"speaks": hears, "sound": microphones > 1, "lips": microphones and rig.camera, "facing": rig.camera}
+    return [name for name, is_filled in fills.items() if is_filled]
 
 
 def reasons(snapshot: Snapshot, internals: Internals, had_sound: bool) -> Reasons:
@@ -45,14 +54,14 @@ def reasons(snapshot: Snapshot, internals: Internals, had_sound: bool) -> Reason
     cues = [
         Cues(
             id=person.id,
-            probability=person.speaking_probability if had_sound else None,
-            sound_share=cells[person.id] / all_cells if had_sound and internals.pairs else None,
+            speaks=person.speaking_probability if had_sound else None,
+            sound=cells[person.id] / all_cells if had_sound and internals.pairs else None,
             lips=lips.get(person.id),
             facing=person.facing,
         )
         for person in snapshot.people
     ]
-    return Reasons(_verdict(snapshot, had_sound), internals.speech_probability if had_sound else None, cues)
+    return Reasons(_verdict(snapshot, had_sound), internals.speech_probability, cues)
 
 
 def steady(new: Reasons, old: Reasons, elapsed_s: float) -> None:
@@ -64,7 +73,7 @@ def steady(new: Reasons, old: Reasons, elapsed_s: float) -> None:
 
     for cues in new.cues:
         if earlier := before.get(cues.id):
-            cues.sound_share, cues.lips = blend(cues.sound_share, earlier.sound_share), blend(cues.lips, earlier.lips)
+            cues.sound, cues.lips = blend(cues.sound, earlier.sound), blend(cues.lips, earlier.lips)
 
 
 def _verdict(snapshot: Snapshot, had_sound: bool) -> str:
@@ -84,16 +93,16 @@ def _verdict(snapshot: Snapshot, had_sound: bool) -> str:
     return "Only the robot speaks." if snapshot.robot_speaking else "Nobody speaks."
 
 
-def draw_reasons(panel: Panel, why: Reasons, speaker: int | None) -> None:
+def draw_reasons(panel: Panel, why: Reasons, speaker: int | None, headings: list[str]) -> None:
     """A table with a row for each person. The page has the same as text."""
     panel.title("Who speaks, and why", "" if why.speech is None else f"speech {why.speech:.0%}")
     for row, line in enumerate(textwrap.wrap(why.verdict, panel.width // LETTER_PX)[:2]):
         panel.text(line, (MARGIN, 44 + 18 * row), INK, anchor=0)
     if not why.cues:
         return
-    column_px = (panel.width - 2 * MARGIN - ID_PX) / (len(HEADINGS) - 0.5)
-    lefts = MARGIN + ID_PX + column_px * np.arange(len(HEADINGS))
-    for heading, left in zip(HEADINGS, lefts):
+    column_px = min((panel.width - 2 * MARGIN - ID_PX) / max(len(headings) - 0.4, 1), WIDEST_COLUMN_PX)
+    lefts = MARGIN + ID_PX + column_px * np.arange(len(headings))
+    for heading, left in zip(headings, lefts):
         panel.text(heading, (left, TOP_PX - 16), anchor=0)
     row_px = min(ROW_PX, (panel.height - TOP_PX) / len(why.cues))
     for row, cues in enumerate(why.cues):
@@ -101,9 +110,14 @@ def draw_reasons(panel: Panel, why: Reasons, speaker: int | None) -> None:
         if cues.id == speaker:
             panel.box((MARGIN / 2, y - row_px / 2), (panel.width - MARGIN / 2, y + row_px / 2), GRID)
         panel.pill(str(cues.id), np.array([MARGIN + 11, y]), colour)
-        for share, left in zip((cues.probability, cues.sound_share, cues.lips), lefts):
-            panel.text("-" if share is None else f"{share:.0%}", (left, y - 2), INK if share else FAINT, anchor=0)
-            if share:
-                panel.box((left, y + 7), (left + share * (column_px - 12), y + 9), colour)
-        facing = {True: "robot", False: "away", None: "-"}[cues.facing]
-        panel.text(facing, (lefts[-1], y - 2), INK if cues.facing else FAINT, anchor=0)
+        for heading, left in zip(headings, lefts):
+            value = getattr(cues, heading)
+            panel.text(_in_words(value), (left, y - 2), INK if value else FAINT, anchor=0)
+            if isinstance(value, float) and value:
+                panel.box((left, y + 7), (left + value * (column_px - 12), y + 9), colour)
+
+
+def _in_words(value: float | bool | None) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else f"{value:.0%}"

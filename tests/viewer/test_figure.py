@@ -117,7 +117,7 @@ def test_the_lips_are_averaged_over_a_few_windows(played):
 def test_the_talkers_lips_and_share_of_the_sound_stand_out(played):
     steps = [step for step in played("stereo")[1] if step[1].speaker]
     cues = list(itertools.chain.from_iterable(reasons(*step[1:], True).cues for step in steps))
-    for name in ("probability", "sound_share", "lips"):
+    for name in ("speaks", "sound", "lips"):
         talker, other = (
             sum(getattr(each, name) or 0 for each in cues if (each.id == steps[-1][1].speaker) == is_talker)
             for is_talker in (True, False)

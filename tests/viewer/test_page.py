@@ -21,7 +21,7 @@ from edge_avloc import Localizer
 from edge_avloc.capture.recording import Recording
 from edge_avloc.commands import record
 from edge_avloc.demo import Scene
-from edge_avloc.messages import WINDOW_S, HeadPose
+from edge_avloc.messages import WINDOW_S, Bearing, Control, HeadPose
 from edge_avloc.rig.settings import Endpoints, History
 from edge_avloc.service.publisher import Publisher
 from edge_avloc.service.tapped import Tapped
@@ -121,6 +121,13 @@ def test_it_learns_each_kind_of_head_from_the_service(played, page, kind):
         assert all(box["width"] > box["height"] for box in boxes(page, ".picture"))  # upright, however it is mounted
         assert max(box["right"] for box in boxes(page, ".panel")) < boxes(page, "aside")[0]["left"]
         assert max(box["bottom"] for box in boxes(page, ".panel")) <= page.execute_script("return innerHeight")
+
+
+def test_a_head_that_hears_only_through_bearings_has_speaking_rows(played, page):
+    rig, steps = played("camera only")
+    window, *rest = steps[-1]
+    with service(rig, [(replace(window, controls=[Control(window.end_t, bearing=Bearing(20.0))]), *rest)]):
+        until(lambda: is_live(page) and texts(page, ".meter") == 2 * ["speaks 0%"] and boxes(page, ".timeline"))
 
 
 def test_it_follows_a_restart_with_other_channels_and_another_sense(played, page):

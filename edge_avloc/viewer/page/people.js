@@ -34,7 +34,7 @@ function strip(layers, { length_s, unknown }) {
   return element("div", "timeline", ...bars);
 }
 
-function personRow(id, { snapshot, panels, reasons, timeline, colours }) {
+function personRow(id, { snapshot, reasons, cues, timeline, colours }) {
   const person = snapshot.people.find((person) => person.id === id);
   const row = element(
     "li",
@@ -44,13 +44,9 @@ function personRow(id, { snapshot, panels, reasons, timeline, colours }) {
     element("span", "place", person ? place(person) : ""),
   );
   row.style.setProperty("--colour", colours[(id - 1) % colours.length]);
-  const cues = reasons.cues.find((cues) => cues.id === id);
-  if (timeline && cues) {
-    const meters = [meter("speaks", cues.probability)];
-    if (panels.some(({ name }) => name === "Time differences")) meters.push(meter("sound", cues.sound_share));
-    if (snapshot.health.camera !== "absent") meters.push(meter("lips", cues.lips));
-    row.append(element("div", "meters", ...meters));
-  }
+  const own = reasons.cues.find((each) => each.id === id);
+  const meters = own ? cues.filter((name) => name !== "facing").map((name) => meter(name, own[name])) : [];
+  if (meters.length) row.append(element("div", "meters", ...meters));
   if (timeline) row.append(strip(timeline.people[id], timeline));
   return row;
 }
