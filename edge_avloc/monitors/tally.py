@@ -15,7 +15,7 @@ from edge_avloc.monitors.miswirings import Miswiring
 POOR_FIT, GOOD_FIT = 0.35, 0.8  # between these, a face's claim to the voice rises from 0 to 1
 HIT_WINDOWS, HIT_SHARE = 8, 0.1  # the claims that make a face fully hit, and their least share of the speech
 HIT_CREDIT = 2.2  # in the unit of the lips' evidence: standard deviations from chance
-CHANCE = 1.0  # of those, a face's lips earn nothing within this
+CHANCE, PLAIN = 1.0, 4.0  # a face's lips earn nothing within the first, and half beyond the second: bouts can coincide
 MOST_SPEECH = 0.7  # of the time; that mean is learnt as they go, so speech without pauses must not seem exact
 LIPS_LEVEL = 0.3  # a still face's claims still count so much towards the best fit, beside lips that move by 1
 SECTOR_DEG, SECTOR_WINDOWS = 10, 4
@@ -42,7 +42,7 @@ class Witness:
         # Lips are measured from their own mean, so chance moves `sync` only as far as the claims vary about theirs.
         variation = self.squares - self.claims**2 * min(speech_share, MOST_SPEECH) / self.windows
         sync = self.sync / np.sqrt(variation + 1)
-        return HIT_CREDIT * hit + sync - np.clip(sync, -CHANCE, CHANCE)
+        return HIT_CREDIT * hit + (sync + np.clip(sync, -PLAIN, PLAIN)) / 2 - np.clip(sync, -CHANCE, CHANCE)
 
 
 class Tally:
