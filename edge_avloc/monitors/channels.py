@@ -16,7 +16,7 @@ from edge_avloc.monitors.microphone_faults import MESSAGES, describe_lag, name_c
 from edge_avloc.rig.settings import Microphones
 from edge_avloc.windows.window import Sound
 
-CALM_STRIDE = 8  # windows
+CALM_STRIDE = 14  # windows
 CALM_AFTER = 4  # windows without news
 
 XVF3800_CHANNELS = [2, 3, 4, 5]

@@ -10,6 +10,7 @@ from edge_avloc.rig.settings import Microphones
 from edge_avloc.windows.window import Sound
 
 REST_WINDOWS, FAULTY_REST_WINDOWS = round(60 / WINDOW_S), round(5 / WINDOW_S)  # after a stretch that brought no news
+FIRST_REST_WINDOWS = round(2 / WINDOW_S)  # for something loud, which tells more than the room's own noise
 TO_RAISE, TO_CLEAR = 2, 4  # stretches in a row: a small delay shows only for sounds from one side
 WILD = 4.0  # times full scale: samples beyond it, or not numbers at all, must not overflow a sum
 
@@ -19,11 +20,11 @@ class CoherenceMonitor:
         self.verdict = Verdict()
         self._judge = DelayJudge(microphones)
         self._recent: deque[Verdict] = deque(maxlen=TO_CLEAR)
-        self._columns: list[int] = []
+        self._columns = list(range(len(microphones.channels)))
         self._stretch: list[np.ndarray] = []
         self._loud_windows = 0  # in the stretch
-        self._rest = self._rest_if_loud = 0  # windows until the next one
-        self._back_off = STRETCH_WINDOWS
+        self._rest, self._rest_if_loud = FIRST_REST_WINDOWS, 0  # windows until the next one
+        self._back_off = FIRST_REST_WINDOWS
 
     def update(self, sound: Sound, is_loud: bool, columns: list[int]) -> bool:
         """Whether `verdict` has changed. Only those `columns` are judged."""
@@ -45,7 +46,7 @@ class CoherenceMonitor:
     def _accept(self, verdict: Verdict | None) -> bool:
         if verdict is None:  # try again when there is more to hear, but ever less eagerly
             self._rest, self._rest_if_loud = REST_WINDOWS, self._back_off
-            self._back_off = min(3 * self._back_off, REST_WINDOWS)
+            self._back_off = min(4 * self._back_off, REST_WINDOWS)
             return False
         self._recent.append(verdict)
         is_sound, is_news = verdict == Verdict(), verdict != self.verdict

@@ -21,6 +21,7 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.settings import Microphones
 
 REPLUG_S = 1.0  # after so long without sound, the microphones may have been wired anew
+EAGER_WINDOWS, WEARY_STRIDE = round(30 / WINDOW_S), 4  # after so much speech without a proof, most windows are skipped
 WEIGH_EVERY = 4  # windows of speech
 # Leads in evidence: to overturn the rig, to go back to it, and over every other order to stop watching.
 TO_OVERTURN, TO_RETURN, TO_PROVE = 6.0, 1.0, 4.0
@@ -38,7 +39,8 @@ class WiringMonitor:
         self.is_proved = self._is_done = False
         self.is_rig_refuted = False  # by delays that fit no direction
         self.faults: dict[str, str] = {}
-        self._lips, self._deaf_windows = LipReader(), 0
+        self._lips = LipReader()
+        self._windows = self._deaf_windows = 0
         self._trial: Trial | None = None
         load_kernels()
 
@@ -51,7 +53,9 @@ class WiringMonitor:
             return
         if not self._trial or self._trial.columns != columns:
             self._trial = Trial(heard.array, columns, self._miswirings)
-        trial = self._trial
+        trial, self._windows = self._trial, self._windows + 1
+        if trial.tally.windows > EAGER_WINDOWS and self._windows % WEARY_STRIDE:
+            return
         if not heard.speech.is_open:
             trial.response.hear_background(heard.itds)
             trial.tally.silent_windows += 1
