@@ -10,7 +10,7 @@ from edge_avloc.rig.settings import Microphones
 from edge_avloc.windows.window import Sound
 
 REST_WINDOWS, FAULTY_REST_WINDOWS = round(60 / WINDOW_S), round(5 / WINDOW_S)  # after a stretch that brought no news
-FIRST_REST_WINDOWS = round(2 / WINDOW_S)  # for something loud, which tells more than the room's own noise
+FIRST_REST_WINDOWS = round(1 / WINDOW_S)  # for something loud, which tells more than the room's own noise
 TO_RAISE, TO_CLEAR = 2, 4  # stretches in a row: a small delay shows only for sounds from one side
 WILD = 4.0  # times full scale: samples beyond it, or not numbers at all, must not overflow a sum
 
@@ -24,7 +24,7 @@ class CoherenceMonitor:
         self._stretch: list[np.ndarray] = []
         self._loud_windows = 0  # in the stretch
         self._rest, self._rest_if_loud = FIRST_REST_WINDOWS, 0  # windows until the next one
-        self._back_off = FIRST_REST_WINDOWS
+        self._back_off = 2 * STRETCH_WINDOWS
 
     def update(self, sound: Sound, is_loud: bool, columns: list[int]) -> bool:
         """Whether `verdict` has changed. Only those `columns` are judged."""
