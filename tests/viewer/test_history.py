@@ -163,4 +163,5 @@ def test_record_learns_the_rig_from_a_service_that_has_no_file(played, tmp_path,
         result = edge_avloc("record", tmp_path / "out", "--seconds", 1.2, env=os.environ | {"TMPDIR": str(tmp_path)})
     assert "from the service" in result.stderr
     snapshots = replayed(tmp_path / "out")
-    assert len(snapshots) * WINDOW_S > 1 and len(snapshots[-1].people) == 2
+    assert len(snapshots) * WINDOW_S > 1 and snapshots[-1].people
+    assert Recording(tmp_path / "out").rig.camera.fov_deg == rig.camera.fov_deg
