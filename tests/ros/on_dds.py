@@ -1,6 +1,5 @@
 """The node as a robot meets it, over real DDS. `test_node.py` runs this in the sandbox of `bench/ros_sandbox.py`."""
 
-import itertools
 import json
 import math
 import shutil
@@ -102,10 +101,11 @@ def header_of(message):
     return getattr(message, "markers", getattr(message, "transforms", [message]))[0].header
 
 
-def still_pictures(folder):
-    """A recording's first frame without end, flickering so that the camera is not taken to be frozen."""
-    first = cv2.VideoCapture(str(folder / "video.avi")).read()[1]
-    return (cv2.convertScaleAbs(first, beta=count % 7) for count in itertools.count())
+def frames(folder):
+    """(time, pixels) of a recording."""
+    video = cv2.VideoCapture(str(folder / "video.avi"))
+    while (pixels := video.read()[1]) is not None:
+        yield START_T + video.get(cv2.CAP_PROP_POS_MSEC) / 1000, pixels
 
 
 def human_topics(robot):
@@ -330,38 +330,37 @@ class TestEstimator:
 
     def test_a_depth_camera_s_picture_serves_alone_until_depths_match_it(self, rough, tmp_path):
         (tmp_path / "rig.toml").write_text('[camera]\nkind = "depth"\nfov_deg = 77\n')
-        pairs = still_pictures(rough("sweeping"))
-        wall_mm = np.full((240, 320), 1900, np.uint16)
+        pairs, wall_mm = frames(rough("sweeping")), np.full((240, 320), 1900, np.uint16)
         with Robot("-p", f"rig:={tmp_path}/rig.toml", "-p", "use_sim_time:=true") as robot:
             for topic, kind in {"/image_raw": Image, "/depth/image_raw": Image, "/clock": Clock}.items():
                 robot.advertise(topic, kind)
             robot.wait_for_subscriptions()
-            times = itertools.count(START_T, 0.1)
 
             def send(depth_late_s=None):
-                robot.set_clock(t := next(times))
-                robot.send("/image_raw", image(next(pairs)[:, :640], "bgr8"), t)
+                t, pair = next(pairs)
+                robot.set_clock(t)
+                robot.send("/image_raw", image(pair[:, :640], "bgr8"), t)
                 if depth_late_s is not None:
                     robot.send("/depth/image_raw", image(wall_mm, "16UC1"), t + depth_late_s)
 
-            robot.wait_for(lambda: robot.newest.get("people"), send, period_s=0.05)
+            robot.wait_for(lambda: robot.newest.get("people"), send)
             assert robot.statuses["/depth/image_raw"][0] == WARN
             assert robot.statuses["/camera_info"][0] == OK
-            robot.wait_for(lambda: "synchronise" in robot.statuses["/image_raw"][1], lambda: send(0.05), period_s=0.05)
-            robot.wait_for(lambda: robot.statuses["/image_raw"][0] == OK, lambda: send(0.01), period_s=0.05)
+            robot.wait_for(lambda: "synchronise" in robot.statuses["/image_raw"][1], lambda: send(0.02))
+            robot.wait_for(lambda: robot.statuses["/image_raw"][0] == OK, lambda: send(0.005))
 
     def test_a_side_by_side_pair_uses_the_rig_s_own_calibration(self, rough, tmp_path):
-        folder = rough("sweeping")
+        folder, topic = rough("sweeping"), "/usb/image_raw/compressed"
         (tmp_path / "rig.toml").write_text(f'[camera]\ncalibration = "{folder}/stereo.yml"\n')
-        pairs = map(jpeg, still_pictures(folder))
-        topic, times = "/usb/image_raw/compressed", itertools.count(START_T, 0.1)
-        with Robot("-p", f"rig:={tmp_path}/rig.toml", "-p", "side_by_side:=true", "-r", f"image_raw:={topic}") as robot:
+        parameters = ["-p", f"rig:={tmp_path}/rig.toml", "-p", "side_by_side:=true", "-p", "use_sim_time:=true"]
+        with Robot(*parameters, "-r", f"image_raw:={topic}") as robot:
             robot.advertise(topic, CompressedImage, qos_profile_sensor_data)
-            people = robot.wait_for(
-                lambda: robot.newest.get("people"), lambda: robot.send(topic, next(pairs), next(times))
-            )
-        truth = json.loads((folder / "truth.jsonl").read_text().splitlines()[0])["people"]
-        assert min(math.dist(people[0]["position_m"], each["position_m"]) for each in truth) < 0.5
+            robot.wait_for_subscriptions()
+            sent = (robot.send(topic, jpeg(pair), t) for t, pair in frames(folder))
+            first = robot.wait_for(lambda: robot.newest.get("people"), lambda: next(sent))[0]
+        truths = map(json.loads, (folder / "truth.jsonl").read_text().splitlines())
+        truth = min(truths, key=lambda truth: abs(START_T + truth["t"] - robot.newest["t"]))
+        assert min(math.dist(first["position_m"], each["position_m"]) for each in truth["people"]) < 0.5
 
     def test_sound_from_the_rig_s_device_is_put_on_ros_time(self, scene, tmp_path):
         need(shutil.which("pulseaudio") and find_spec("pyaudio"), "pulseaudio and PyAudio")
