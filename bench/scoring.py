@@ -1,6 +1,7 @@
 """Replays recordings in this process, perhaps damaged or with a part taken out, and pools the exam's scores."""
 
 import argparse
+import functools
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from edge_avloc.pipeline import Pipeline
 from edge_avloc.runtime.process import claim_process
 
 HELD_OUT_SEEDS = (31, 32, 33)  # nothing was fitted to these, or tuned on them
+claim_once = functools.cache(claim_process)  # each call would freeze one more pipeline in memory
 
 
 def held_out_seeds(description):
@@ -31,7 +33,7 @@ def replay(folder, change=iter):
     """The messages of a recording, whose windows pass through `change`."""
     recording = Recording(folder)
     pipeline = Pipeline(recording.rig, recording.picture_size)
-    claim_process()
+    claim_once()
     return [msgspec.to_builtins(pipeline.step(window)) for window in change(recording)]
 
 
