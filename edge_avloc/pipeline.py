@@ -100,7 +100,8 @@ class Pipeline:
     def internals(self) -> Internals:
         """The last step's observations and their assignments."""
         project = self.eyes.optics.frame_pixels if self.eyes and self.eyes.optics else None
-        return inspect(self.tracker, project, self.ears.wiring if self.ears else None, self.heard, self.faults)
+        pose, wiring = self.robot.pose(self.tracker.t), self.ears.wiring if self.ears else None
+        return inspect(self.tracker, pose, project, wiring, self.heard, self.faults)
 
     @property
     def faults(self) -> dict[str, str]:

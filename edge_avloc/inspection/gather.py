@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from edge_avloc.fusion.clustering import Clustering
+from edge_avloc.fusion.track import Track
 from edge_avloc.fusion.tracker import Tracker
 from edge_avloc.inspection.internals import Cluster, Internals, Pixel, Point
 from edge_avloc.observations.heard import Heard, Wiring
-from edge_avloc.observations.seen import Sighting
+from edge_avloc.rig.geometry import Pose
 
 Projection = Callable[[np.ndarray], list[Pixel] | None]  # from the head frame into each camera's picture
 
 
 def inspect(
     tracker: Tracker,
+    pose: Pose,
     project: Projection | None,
     wiring: Wiring | None,
     heard: Heard | None,
@@ -24,9 +26,8 @@ def inspect(
     clustering = tracker.clustering
     seconds, owners = _assign_itds(clustering)
     places = wiring.places if wiring else ()
-    faces = [(track.id, track.face) for track in tracker.tracks if track.face]
     return Internals(
-        points=[point for owner, face in faces if project for point in _points(face, owner, project)],
+        points=[point for track in tracker.tracks if project for point in _points(track, tracker.t, pose, project)],
         pairs=[(places[i], places[j]) for i, j in heard.array.pairs] if heard and heard.array else [],
         longest_itd_s=clustering.array.longest_itd_s,
         itds_s=seconds.tolist(),
@@ -35,14 +36,18 @@ def inspect(
         clusters=_clusters(clustering),
         speech_probability=heard.speech.highest if heard else None,
         faults=faults,
-        lips={owner: face.lips for owner, face in faces if owner and face.lips is not None},
+        lips={t.id: t.face.lips for t in tracker.tracks if t.id and t.face and t.face.lips is not None},
     )
 
 
-def _points(face: Sighting, owner: int | None, project: Projection) -> Iterator[Point]:
-    for centre_m, offset_m in zip(face.points_m, face.offsets_m):
+def _points(track: Track, t: float, pose: Pose, project: Projection) -> Iterator[Point]:
+    """Not every picture is looked at, so a walker's points are carried on to `t`, and stay on the face."""
+    if not (face := track.face) or track.last_seen_t is None:
+        return
+    walked_m = (t - track.last_seen_t) * track.velocity @ pose.rotation
+    for centre_m, offset_m in zip(face.points_m + walked_m, face.offsets_m):
         if pixels := project(centre_m + offset_m):
-            yield Point(pixels, tuple(centre_m.tolist()), owner)
+            yield Point(pixels, tuple(centre_m.tolist()), track.id)
 
 
 def _assign_itds(clustering: Clustering) -> tuple[np.ndarray, list[int | None]]:

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_avloc.demo.scene import WALKER, Scene
 from edge_avloc.messages import Bearing, Control, HeadPose
 from edge_avloc.viewer import figure as names
 from edge_avloc.viewer.drawing import INK, NOBODY, colour_of
 from edge_avloc.viewer.figure import Figure
 from edge_avloc.viewer.reasons import reasons
-from tests.viewer.heads import KINDS, SCENE, changed, face_pixels
+from tests.viewer.heads import KINDS, SCENE, changed, face_pixels, head, run
 
 
 def drawn(rig, step, name, size=SCENE.size):
@@ -52,6 +53,17 @@ def test_every_picture_is_upright_with_the_marks_on_the_faces(played, kind):
         camera, pixels = int(name == names.SECOND), drawn(rig, step, name)
         assert np.linalg.norm(places(pixels, colour_of(left.id)) - faces[camera], axis=1).min() < 0.02
         assert name == names.DEPTH or (pixels == originals[camera]).mean() > 0.9
+
+
+def test_a_walkers_marks_keep_up_with_the_face_between_looks(tmp_path):
+    scene = Scene(seconds=10.2)
+    rig, windows = head("stereo", tmp_path, scene)
+    lags_px = []
+    for window, _, internals in run(rig, windows[-20:])[-8:]:
+        face_px = face_pixels(scene, WALKER, window.frames[-1].t)[0]
+        offsets_px = np.array([point.pixels[0] for point in internals.points]) - face_px
+        lags_px.append(offsets_px[np.linalg.norm(offsets_px, axis=1) < 40, 0].mean())
+    assert np.abs(lags_px).max() < 7  # a window of this walk is 10
 
 
 def test_the_ellipse_grows_with_the_covariance(played):
