@@ -8,16 +8,15 @@ import numpy as np
 
 from bench.material import print_table
 from bench.scoring import held_out_seeds, pooled_in_parallel, replay, scenes_in, tally
-from edge_avloc.fusion import clustering, gem, identity, speaking, tracker, weights
-from edge_avloc.hearing import own_voice
+from edge_avloc.fusion import clustering, gem, identity, speaking, talkers, weights
+from edge_avloc.hearing import directness
 from edge_avloc.vision import eyes, face
 
 
-def papers_rule(self, voices, evidence, cells, likeness, gate, setting, t):
+def papers_rule(self, voices, evidence, sight, apart, heard, turn_rate, t):
     """Speaking, if there is speech and one ITD in nine is theirs."""
-    for voice, own in zip(voices, evidence):
-        voice.decide(float(gate.is_open and not setting.robot_audible and own.cells > cells / 9), t)
-        voice.sounded_t = t if voice.speaking else voice.sounded_t
+    for voice, share in zip(voices, evidence[:, speaking.EVIDENCE.index("share of the cells")]):
+        voice.decide(float(heard.speech.is_open and not heard.robot_uncancelled and share > 1 / 9), t)
 
 
 def detector_alone(self, frame, expected, hints, look=eyes.Eyes.look):
@@ -34,8 +33,8 @@ WITHOUT = {
     "speaking network (the paper's rule)": [(speaking.SpeakingModel, "update", papers_rule)],
     "appearance": [(identity, "_score_look", lambda *_: 0.0)],
     "ITD offsets": [(clustering, "MAX_OFFSET", 0.0)],
-    "the robot's voice print": [(own_voice, "ALIKE", np.inf)],
-    "BIC's unseen talkers": [(tracker.Tracker, "_add_new_talker", lambda *_: None)],
+    "the phases learnt of noise and of the robot": [(directness, "LEARNING", np.zeros(3, np.float32))],
+    "BIC's unseen talkers": [(talkers.Talkers, "_add_new_talker", lambda *_: None)],
 }
 MEASURES = ["track_error_%", "id_switches", "position_p50_cm", "position_p95_cm", "speaker_error_%", "phantom_%"]
 

@@ -1,10 +1,11 @@
-"""Fits the networks in `edge_avloc/learned/` to composed scenes and simulated rooms. The real recordings stay unseen.
+"""Fits the networks in `edge_avloc/learned/` to simulated rooms and composed scenes. The real recordings stay unseen.
 
-The cues depend on the tracks, which depend a little on the networks: after a change to the cues, run this twice.
+Each network's inputs depend on those before it, so they are fitted in order. The speaking cues also depend a little on
+the speaking network itself, through the tracks: after a change to those cues, start with `--afresh`.
 """
 
 import argparse
-import itertools
+import contextlib
 import json
 import logging
 import os
@@ -13,124 +14,132 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from scipy.linalg import block_diag
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from bench import rooms
-from bench.material import SCRATCH, composed, exam_module
+from bench import examples, rooms
+from bench.material import SCRATCH, made
 from edge_avloc import learned
-from edge_avloc.capture.recording import Recording
-from edge_avloc.fusion.speaking import CUES, LIP_CUES
-from edge_avloc.pipeline import Pipeline
-from edge_avloc.rig.geometry import angles_deg
+from edge_avloc.fusion import speaking
 from edge_avloc.runtime import models
 
-SEEDS = dict.fromkeys((1, 2, 3), ()) | dict.fromkeys((4, 5, 6, 7, 8), ("noisy", "overlap", "crowd"))  # () is all
-ROOMS = 360
-SCENE_WEIGHT = 3.0  # the scenes alone have faces, and are far fewer than the rooms
-EDGE_WEIGHT = 0.15  # of moments near a change, when the truth itself is a matter of definition
-score = exam_module("score")
+SCENES = [("compose", None, 1), ("rough", "stereo-ring", 1), ("rough", "single-ring", 2)]
+ROOMS, PLAIN_ROOMS = 900, 700  # the rest are lived in
+HELD_OUT_EVERY = 10  # these have voices and noises of their own, and are only scored
+SCENE_WEIGHT = 2.0  # the scenes alone have real faces and a turning head, and are far fewer than the rooms
+SHAPES = {
+    "directness": {"hidden": (32,), "copies": 1, "epochs": 6, "penalty": 0.005},
+    "voicing": {"hidden": (8,), "copies": 3, "epochs": 40, "penalty": 0.1},
+    "speaking": {"hidden": (16, 8), "copies": 3, "epochs": 12, "penalty": 0.2},
+}
+STEPS = ("directness", "speaking_silero", "voicing", "speaking_voicing")
 
 
-def simulated_room(folder, number):
-    rng, path = np.random.default_rng([7, number]), folder / f"rooms/room{number:03}"
-    return path if (path / "truth.jsonl").exists() else rooms.write(rooms.random_room(rng), path, rng)
+def simulated_room(scratch, number):
+    rng, folder = np.random.default_rng([7, number]), scratch / f"rooms/room{number:04}"
+    room = rooms.random_room(rng)
+    room = rooms.lived_in(room, rng) if number >= PLAIN_ROOMS else room
+    room.held_out = number % HELD_OUT_EVERY == HELD_OUT_EVERY - 1
+    return folder if (folder / "truth.jsonl").exists() else rooms.write(room, folder, rng), room
 
 
-def examples(gate, folder):
-    """Rows of (inputs..., label, weight), for each person in each window, and for the gate in each window."""
+def rows_for(step, scratch, source):
+    """`source` is a room's number or a scene's folder."""
     logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as present:
-        source = Path(os.environ[models.FOLDER_VARIABLE])
-        for model in (models.FACES, models.SPEECH) if gate == "silero" else (models.FACES,):
-            Path(present, model.name).symlink_to(model.path)
-        os.environ[models.FOLDER_VARIABLE] = present
-        recording = Recording(folder)
-        pipeline = Pipeline(recording.rig, recording.picture_size)
-        os.environ[models.FOLDER_VARIABLE] = str(source)
-    truth = score.read(folder / "truth.jsonl")
-    speaking = np.array([[person["speaking"] for person in row["people"]] + [False] for row in truth])
-    speakers, speech, emphasis = [], [], SCENE_WEIGHT if recording.rig.camera else 1.0
-    for window in recording:
-        pipeline.step(window)
-        k = min(round(25 * window.end_t), len(truth) - 1)
-        around = speaking[max(k - 6, 0) : k + 7]
-        tracks, pose = pipeline.tracker.clustering.tracks, pipeline.robot.pose(window.end_t)
-        estimates = [as_estimate(track, pose, pipeline.ears.array) for track in tracks]
-        whose = {id(estimate): i for i, estimate in score.match(truth[k]["people"], estimates).items()}
-        for track, estimate in zip(tracks, estimates):
-            i = whose.get(id(estimate), -1)
-            speakers.append([*track.voice.history.inputs, speaking[k, i], emphasis * weight(around[:, i])])
-        if gate == "voicing" and not pipeline.robot.is_audible(window.end_t):
-            inputs = pipeline.ears.gate.detector.history.inputs
-            speech.append([*inputs, speaking[max(k - 2, 0)].any(), weight(around.any(axis=1))])
-    return [np.array(rows, np.float32) for rows in (speakers, speech)]
+    if isinstance(source, Path):
+        return examples.in_scene(source)[step == "voicing"]
+    (folder, room), rng = simulated_room(scratch, source), np.random.default_rng(source)
+    if step == "directness":
+        return examples.directness(folder, rng)
+    return examples.in_room(folder, room, rng)[step == "voicing"]
 
 
-def weight(labels):
-    return 1.0 if labels.all() or not labels.any() else EDGE_WEIGHT
+def gather(step, scratch, sources, jobs):
+    with without_silero() if "voicing" in step else contextlib.nullcontext(), ProcessPoolExecutor(jobs) as pool:
+        each = list((pool.map if jobs != 1 else map)(partial(rows_for, step, scratch), sources))
+    for source, rows in zip(sources, each):
+        if len(rows) and isinstance(source, Path):
+            rows[:, -1] *= SCENE_WEIGHT
+    return np.vstack([rows for rows in each if len(rows)])
 
 
-def as_estimate(track, pose, array):
-    position = pose.to_head(track.position)
-    return {
-        "position_m": position.tolist() if track.has_range else None,
-        "azimuth_deg": angles_deg(array.in_front(position))[0],
-        "state": "seen" if track.face else "heard",
-        "speaking": None,
-    }
+@contextlib.contextmanager
+def without_silero():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, models.FACES.name).symlink_to(models.FACES.path)
+        with patch.dict(os.environ, {models.FOLDER_VARIABLE: folder}):
+            yield
 
 
-def with_other_lips(rows, rng):
-    """Real talkers wear masks, and real listeners smile and chew, far more than the composed ones do."""
-    lips = np.add.outer(np.arange(learned.ROWS) * CUES, LIP_CUES)
-    seen = rows[rows[:, lips[-1, 0]] > 0]
-    masked = seen[rng.random(len(seen)) < 0.3]
-    masked[:, lips.ravel()] = 0
-    talking, chewing = seen[seen[:, -2] == 1], seen[(seen[:, -2] == 0) & (rng.random(len(seen)) < 0.08)]
-    chewing[:, lips[:, 0]] = rng.choice(talking, len(chewing))[:, lips[:, 0]]
-    return np.vstack([rows, masked, chewing])
-
-
-def fit(name, rows, hidden):
+def fit(name, rows, hidden, copies, epochs, penalty):
     """Fits several networks and averages their logits, which is one wider network that owes less to chance."""
     inputs, labels, weights = rows[:, :-2], rows[:, -2], rows[:, -1]
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0) + 0.05
-    networks = [MLPClassifier((hidden,), alpha=0.15, batch_size=512, random_state=k, warm_start=True) for k in range(3)]
+    inputs, networks = (inputs - mean) / spread, []
     warnings.simplefilter("ignore", ConvergenceWarning)
-    for network, (epochs, rate) in itertools.product(networks, ((20, 2e-3), (5, 2e-4))):
-        network.set_params(max_iter=epochs, learning_rate_init=rate)
-        network.fit((inputs - mean) / spread, labels, sample_weight=weights)
-    first = np.hstack([network.coefs_[0] for network in networks]) / spread[:, None]
-    layers = {
-        "hidden": first,
-        "hidden_bias": np.hstack([network.intercepts_[0] for network in networks]) - mean @ first,
-        "output": np.hstack([network.coefs_[1][:, 0] for network in networks]) / len(networks),
-        "output_bias": np.mean([network.intercepts_[1] for network in networks]),
-    }
-    rounded = {key: np.asarray(value, float).round(3).tolist() for key, value in layers.items()}
-    (learned.FOLDER / f"{name}.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
-    wrong = (learned.Network(name)(inputs) > 0.5) != labels
-    print(f"{name}: {len(rows)} examples, {np.average(wrong, weights=weights):.2%} of them wrong")
+    for seed in range(copies):
+        network = MLPClassifier(hidden, alpha=penalty, batch_size=1024, random_state=seed, warm_start=True)
+        for share, rate in ((0.8, 4e-3), (0.2, 4e-4)):
+            network.set_params(max_iter=round(share * epochs), learning_rate_init=rate)
+            network.fit(inputs, labels, sample_weight=weights)
+        networks.append(network)
+    first, *middle, last = zip(*(network.coefs_ for network in networks))
+    biases = [np.hstack(each) for each in zip(*(network.intercepts_ for network in networks))]
+    first = np.hstack(first) / spread[:, None]
+    layers = [first, *(block_diag(*each) for each in middle), np.vstack(last)[:, 0] / copies]
+    save(name, layers, [biases[0] - mean @ first, *biases[1:-1], [biases[-1].mean()]])
+
+
+def save(name, layers, biases):
+    def rounded(values):
+        return np.asarray(values, float).round(3).tolist()
+
+    described = [{"weights": rounded(weights), "bias": rounded(bias)} for weights, bias in zip(layers, biases)]
+    (learned.FOLDER / f"{name}.json").write_text(json.dumps(described, separators=(",", ":")) + "\n")
+
+
+def save_papers_rule(name):
+    """Speaking, if there is speech and a good share of the cells is theirs."""
+    weights = np.zeros(learned.ROWS * len(speaking.CUES))
+    for cue, weight in {"share of the cells": 5.0, "speech": 4.0, "cells": 1.0}.items():
+        weights[speaking.CUES.index(cue)] = weight
+    save(name, [weights], [[-6.0]])
+
+
+def report(name, **sets):
+    for which, rows in sets.items():
+        probabilities = learned.Network(name)(np.ascontiguousarray(rows[:, :-2]))
+        right = np.where(rows[:, -2], probabilities, 1 - probabilities)
+        wrong, loss = (np.average(each, weights=rows[:, -1]) for each in (right < 0.5, -np.log(right + 1e-6)))
+        print(f"{name}, {which}: {len(rows)} examples, {wrong:.2%} wrong, cross-entropy {loss:.4f}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", nargs="*", default=STEPS, help=f"default: {' '.join(STEPS)}")
+    parser.add_argument(
+        "--afresh", action="store_true", help="first fit the speaking networks to a simple rule's tracks"
+    )
     parser.add_argument("--scratch", type=Path, default=SCRATCH, help="keeps the recordings; default: %(default)s")
-    parser.add_argument("--gates", nargs="+", default=["silero", "voicing"])
+    parser.add_argument("--jobs", type=int, help="default: one for each core")
     args = parser.parse_args()
-    seeds = [composed(args.scratch, seed, only) for seed, only in SEEDS.items()]
-    folders = [video.parent for seed in seeds for video in sorted(seed.glob("*/video.avi"))]
-    with ProcessPoolExecutor() as pool:
-        folders += pool.map(partial(simulated_room, args.scratch), range(ROOMS))
-        for gate in args.gates:
-            results = zip(*pool.map(partial(examples, gate), folders))
-            speakers, speech = ([rows for rows in each if len(rows)] for each in results)
-            fit(f"speaking_{gate}", with_other_lips(np.vstack(speakers), np.random.default_rng(0)), hidden=16)
-            if speech:
-                fit("speech", np.vstack(speech), hidden=6)
+    folders = (made(script, seed=seed, head=head, scratch=args.scratch) for script, head, seed in SCENES)
+    scenes = [video.parent for folder in folders for video in sorted(folder.glob("*/video.avi"))]
+    held_out = list(range(HELD_OUT_EVERY - 1, ROOMS, HELD_OUT_EVERY))
+    numbers = [number for number in range(ROOMS) if number not in held_out]
+    for step in args.steps:
+        kind = step.partition("_")[0]
+        if args.afresh and kind == "speaking":
+            save_papers_rule(step)
+            fit(step, gather(step, args.scratch, numbers[::4], args.jobs), **SHAPES[kind])
+        sources = {"directness": numbers, "voicing": numbers[::2] + scenes[::2], "speaking": numbers + scenes}[kind]
+        rows, unseen = (gather(step, args.scratch, each, args.jobs) for each in (sources, held_out))
+        fit(step, rows, **SHAPES[kind])
+        report(step, fitted=rows, held_out=unseen)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def observations(points, itds, directions=None):
     directions = directions or Directions(EARS)
     array = directions.array
     echo = directions.echo_density(itds)
-    return gem.Observations(points, POINT_NOISE, itds, echo, array.positions_m, array.pairs, array.on_head)
+    return gem.Observations(points, POINT_NOISE, itds, echo, array.mounted_m, array.pairs, array.on_head)
 
 
 def mixture_from(guesses_m, visible, data, doubt_m=0.3):

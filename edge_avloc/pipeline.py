@@ -45,6 +45,8 @@ class Pipeline:
         if calibration and picture_size:
             calibration.fitted_to(picture_size)  # refuses before any download
         faces, speech = models.find(models.FACES if rig.camera else None, models.SPEECH if rig.microphones else None)
+        has_playback = bool(rig.microphones and rig.microphones.playback_channel is not None)
+        load_kernels(bool(rig.camera), bool(rig.microphones), has_playback)
         self.eyes = Eyes(rig.camera, calibration, faces) if rig.camera and calibration else None
         if self.eyes and picture_size:
             self.eyes.fit_to(picture_size)
@@ -59,7 +61,6 @@ class Pipeline:
         self._frame_t = self._alert_t = -math.inf
         self._untidy: View | None = None
         self._tidied_t = math.inf
-        load_kernels()
 
     def step(self, window: Window) -> Snapshot:
         """Advance to `window.end_t`. Reads no device or socket, and no clock but to time itself."""
@@ -91,7 +92,7 @@ class Pipeline:
             speaker=speaker.id if speaker else None,
             look_at=report.look_at(speaker, ahead_s, pose, robot.on_base(end_t), array, head) if speaker else None,
             head=head,
-            robot_speaking=robot.is_speaking(end_t),
+            robot_speaking=robot.is_speaking(end_t) or bool(self.heard and self.heard.robot_playing),
             people=sorted((report.describe(track, ahead_s, pose, array) for track in listed), key=lambda p: p.id),
             health=health,
             compute_ms=round(1000 * (time.thread_time() - started_s + window.capture_s), 3),

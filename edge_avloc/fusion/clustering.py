@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from edge_avloc.fusion import gem
-from edge_avloc.fusion.speaking import Evidence
 from edge_avloc.fusion.track import Track
 from edge_avloc.observations.heard import MAX_CELLS, Itds
 from edge_avloc.observations.seen import MAX_FACES, MAX_POINTS
@@ -14,13 +13,13 @@ from edge_avloc.rig.geometry import Pose, bearing_per_metre, fill_axes, to_beari
 from edge_avloc.runtime.jit import kernel
 
 MAX_SPEAKERS = MAX_FACES + 8
-UNSEEN_REACH = math.radians(2.0)  # sound alone may pull someone only so far in a window, or they steal a neighbour's
+UNSEEN_REACH = math.radians(3.0)  # sound alone may pull someone only so far in a window, or they steal a neighbour's
 MIN_POINTS = 3.0
 INDEPENDENT_POINTS = 4.0  # a face's points share their pixels, so more of them do not average further
 CELLS_PER_INDEPENDENT = 3.0
 ITD_BIAS_S = 8e-6  # what the room and the model's error leave, however many cells agree
 OFFSET_STEP, MAX_OFFSET = 0.008, 0.1  # of the longest ITD
-RUNS = (5, 20)  # of neighbouring cells: about a formant, and about a frame
+LEAST_SLOPE = 0.15  # likewise, a radian: along a pair's axis a turn changes nothing, and explains nothing
 NO_ROWS = np.empty((0, 5))
 
 
@@ -30,25 +29,31 @@ class Clustering:
         self.mixture = gem.Mixture.allocate(MAX_SPEAKERS, MAX_FACES * MAX_POINTS, MAX_CELLS, len(array.pairs))
         self.tracks: list[Track] = []
         self.points = np.empty((0, 3))  # in the world
-        self.itds = Itds.zeros(0, len(array.pairs))
+        self.itds = self.no_itds = Itds.zeros(0, len(array.pairs))
         self._origin = np.zeros(3)
+        self._data: gem.Observations | None = None  # made only if there is something to fit
 
     def observe(self, points: np.ndarray, point_noise: np.ndarray, itds: Itds, echo: np.ndarray, ears: Pose) -> None:
         """Takes the window's observations. Bearings keep the world's axes, about where the head heard from."""
         self.points, self.itds, self._origin = points, itds, ears.origin
-        bearings = np.empty_like(points)
-        to_bearings(points - ears.origin, bearings)
-        microphones = self.array.positions_m @ ears.rotation.T
-        self._data = gem.Observations(
-            bearings, point_noise, itds, echo, microphones, self.array.pairs, self.array.on_head
-        )
+        self._observed, self._data = (point_noise, echo, ears), None
 
     def fit(self, tracks: list[Track]) -> None:
         self.tracks, m = tracks, self.mixture
+        has_data = len(self.points) or len(self.itds.band)
+        if not (tracks or has_data):
+            return
         for n, track in enumerate(tracks):
             m.visible[n], m.itd_offset[n] = track.face is not None, track.voice.itd_offset_s
-            _set_prior(track.position - self._origin, track.covariance, n, m.visible, m.prior, m.prior_variance)
-        gem.fit(m, self._data, len(tracks), gem.ITERATIONS, False)
+            _set_prior(track.state, track.covariance, self._origin, n, m.visible, m.prior, m.prior_variance)
+        self._data = self._data or self._observations(*self._observed)
+        gem.fit(m, self._data, len(tracks), gem.ITERATIONS if tracks and has_data else 0, False)
+
+    def _observations(self, point_noise: np.ndarray, echo: np.ndarray, ears: Pose) -> gem.Observations:
+        bearings, array = np.empty_like(self.points), self.array
+        to_bearings(self.points - ears.origin, bearings)
+        microphones = array.mounted_m @ ears.rotation.T
+        return gem.Observations(bearings, point_noise, self.itds, echo, microphones, array.pairs, array.on_head)
 
     @property
     def itd_density(self) -> np.ndarray:
@@ -58,25 +63,11 @@ class Clustering:
     def itd_means_s(self) -> np.ndarray:
         return self.mixture.itd_mean[: len(self.tracks)]
 
-    def evidence(self) -> tuple[list[Evidence], float]:
-        """For each track; and the number of cells in all, counted by their reliability."""
-        m, count, reliability = self.mixture, len(self.tracks), self.itds.reliability
-        posterior, cells = m.itd_posterior[: len(reliability), :count].copy(), float(reliability.sum())
-        gains = cells * np.log1p(-m.itd_share[:count]) - reliability @ np.log(1 + 1e-6 - posterior)
-        formant, frame = (_held_alone(posterior, reliability, run).tolist() for run in RUNS)
-        each = [
-            Evidence(m.itd_count[n], formant[n], frame[n], gains[n], t.face.lips if t.face else None, t.has_range)
-            for n, t in enumerate(self.tracks)
-        ]
-        return each, cells
-
     def itd_offset_s(self, n: int) -> np.ndarray:
         """Track `n`'s offsets, moved toward the part of its ITDs' residual that no turn of its bearing explains."""
         m, longest_s = self.mixture, self.array.longest_itd_s
-        slope_s = m.itd_gradient[n] @ m.axes[n, 0] / m.bearing[n, 2]
-        step_s = m.itd_sum[n] / (m.itd_precision[n] + (OFFSET_STEP * longest_s) ** -2)
-        step_s -= slope_s * (slope_s @ step_s) / (slope_s @ slope_s + (0.15 * longest_s) ** 2)
-        return np.clip(m.itd_offset[n] + step_s, -MAX_OFFSET * longest_s, MAX_OFFSET * longest_s)
+        leftward_m = m.axes[n, 0] / m.bearing[n, 2]  # for each radian
+        return _offsets(m.itd_offset[n], m.itd_sum[n], m.itd_precision[n], m.itd_gradient[n], leftward_m, longest_s)
 
     def streams(self, n: int, heard: bool, blur_rad: float) -> tuple[np.ndarray, np.ndarray, float, float]:
         """Track `n`'s audio and video rows for `kalman.update`, and each stream's innovation as an angle.
@@ -86,6 +77,8 @@ class Clustering:
         m, rows = self.mixture, np.empty((3 + len(self.array.pairs), 5))
         video = audio = NO_ROWS
         video_rad = audio_rad = 0.0
+        if m.point_count[n] < MIN_POINTS and not heard:
+            return audio, video, audio_rad, video_rad
         offset = self.tracks[n].position - self._origin
         if m.point_count[n] >= MIN_POINTS:
             video, sums = rows[:3], (m.point_count[n], m.point_sum[n], m.point_variance[n])
@@ -98,25 +91,35 @@ class Clustering:
 
 
 @kernel
-def _held_alone(posterior: np.ndarray, reliability: np.ndarray, run: int) -> np.ndarray:
-    """How many cells each speaker has in runs that they dominate. An echo never has a run to itself; a talker does."""
-    held = np.zeros(posterior.shape[1])
-    for start in range(0, len(reliability), run // 2):
-        for n in range(len(held)):
-            own = total = 0.0
-            for k in range(start, min(start + run, len(reliability))):
-                own += reliability[k] * posterior[k, n]
-                total += reliability[k]
-            held[n] += own * (own / (total + 0.05 * run)) ** 3
-    return held
+def _offsets(
+    offsets: np.ndarray, sums: np.ndarray, precision: float, gradients: np.ndarray, leftward: np.ndarray, longest: float
+) -> np.ndarray:
+    slopes, moved = np.empty(len(sums)), np.empty(len(sums))
+    along, steepness = 0.0, (LEAST_SLOPE * longest) ** 2
+    for p in range(len(sums)):
+        slopes[p] = gradients[p, 0] * leftward[0] + gradients[p, 1] * leftward[1] + gradients[p, 2] * leftward[2]
+        along, steepness = along + slopes[p] * sums[p], steepness + slopes[p] ** 2
+    for p in range(len(sums)):
+        step = (sums[p] - slopes[p] * along / steepness) / (precision + (OFFSET_STEP * longest) ** -2)
+        most = max(MAX_OFFSET * longest, abs(offsets[p]))  # a newcomer may have been found with more
+        moved[p] = min(max(offsets[p] + step, -most), most)
+    return moved
 
 
 @kernel
 def _set_prior(
-    offset: np.ndarray, covariance: np.ndarray, n: int, visible: np.ndarray, prior: np.ndarray, variance: np.ndarray
+    state: np.ndarray,
+    covariance: np.ndarray,
+    origin: np.ndarray,
+    n: int,
+    visible: np.ndarray,
+    prior: np.ndarray,
+    variance: np.ndarray,
 ) -> None:
-    axes = np.empty((3, 3))
-    to_bearings(offset.reshape(1, 3), prior[n:])
+    axes, offset = np.empty((3, 3)), np.empty((1, 3))
+    for i in range(3):
+        offset[0, i] = state[i] - origin[i]
+    to_bearings(offset, prior[n:])
     fill_axes(prior[n], axes)
     for a in range(3):
         metres2 = 1e-6
@@ -158,7 +161,7 @@ def _audio_rows(
     rows: np.ndarray,
 ) -> float:
     """Linearised at the fitted position, which is nearer the truth than the predicted one."""
-    range_m2, innovations_s2, slopes_s2 = (fitted**2).sum(), 0.0, 1e-18
+    range_m2, innovations_s2, slopes_s2 = fitted[0] ** 2 + fitted[1] ** 2 + fitted[2] ** 2, 0.0, 1e-18
     for p in range(len(sums)):
         rows[p, 3], slope_s2 = sums[p] / precision, 0.0
         for i in range(3):

@@ -10,19 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_avloc.observations.heard import Itds
-from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray
+from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, oddness
 from edge_avloc.runtime.jit import kernel
 
 VOICE_RANGE_M = 1.7  # assumed for someone who was never seen
-# Rings of directions, by the array's dimensions: elevation, and a factor for positions that were measured short.
-RINGS = {
-    1: [(0, 1.0)],
-    2: [(0, 1.08), (0, 1.0), (22, 1.0), (38, 1.0)],
-    3: [(elevation_deg, 1.0) for elevation_deg in (-36, -18, 0, 18, 36, 54)],
-}
+# Rings of directions: an elevation in degrees, and a factor on the ITDs for a head or casing that the rig leaves out.
+LINE_RINGS = [(0, 1.0)]
+LEVEL_RINGS = [(0, 1.25), (0, 1.1), (12, 1.0), (34, 1.0), (50, 1.0)]
+OTHER_RINGS = [(5, 1.3), (5, 1.15), (-30, 1.0), (-12, 1.0), (5, 1.0), (22, 1.0), (40, 1.0), (58, 1.0)]
+WIDE_M, COLUMNS, WIDE_COLUMNS = 0.1, 72, 120  # an array any wider needs finer steps of azimuth
+RESOLUTION, FINEST_S = 0.18, 45e-6  # two sources are one if no pair's ITDs differ by this share of the longest, or this
 PLANE_WAVE_SHARE = 0.5  # of outliers; the rest have any phase at all
-NEW_SHARE = 0.15  # of the cells, which a new talker is supposed to own
-PARAMETERS = 3  # direction, spread and share
+NEW_SHARE = 0.35  # of the cells, which a new talker is supposed to own
+PARAMETERS = 4  # direction, spread, share, and when they began
+ODDNESS_COST = 2.0  # in log-likelihood, for each radian by which a direction is unusual for a mouth
 
 
 class Newcomer(NamedTuple):
@@ -33,16 +34,19 @@ class Newcomer(NamedTuple):
 class Directions:
     def __init__(self, array: MicrophoneArray) -> None:
         self.array = array
-        columns = 180 if array.aperture_m > 0.1 else 90
-        elevation_deg, factor = np.repeat(RINGS[array.dimensions], columns, axis=0).T
+        columns = WIDE_COLUMNS if array.aperture_m > WIDE_M else COLUMNS
+        rings = LINE_RINGS if array.dimensions == 1 else LEVEL_RINGS if array.is_level else OTHER_RINGS
+        elevation_deg, factor = np.repeat(rings, columns, axis=0).T
         azimuth, elevation = np.arange(len(factor)) * 2 * np.pi / columns, np.radians(elevation_deg)
         units = [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)]
         self._points_m = VOICE_RANGE_M * np.column_stack(units)
         self._itds_s = np.ascontiguousarray(array.itds_s(self._points_m).T * factor, np.float32)
+        self._costs = ODDNESS_COST * np.array([oddness(point) for point in self._points_m])
         self._fits = np.empty((0, len(factor)), np.float32)
         self._sums, self._yaw_columns = np.zeros((2, len(factor) // columns, columns)), 0  # gains and cells
-        # Two sources cannot be told apart if no pair's ITDs differ by this much.
-        self.resolution_s = max(0.18 * array.aperture_m / SOUND_MPS, 45e-6)
+        self.resolution_s = max(RESOLUTION * array.aperture_m / SOUND_MPS, FINEST_S)
+        level_s = self._itds_s[:, elevation_deg < 15] / factor[elevation_deg < 15]
+        self.level_itds_s = float(np.linalg.norm(level_s, axis=0).mean())  # their length, as a vector
 
     def echo_density(self, itds: Itds) -> np.ndarray:
         """The outlier class's density at each cell."""
@@ -58,17 +62,14 @@ class Directions:
         if yaw_columns != self._yaw_columns:
             self._sums, self._yaw_columns = np.roll(self._sums, self._yaw_columns - yaw_columns, axis=2), yaw_columns
         gains, cells = self._sums.reshape(2, -1)
-        _add_likelihood_gains(self._fits, density, itds.reliability, gains)
-        cells += itds.reliability.sum()
-        self._sums *= self._sums[0] > 0  # each direction's sums run from when a talker there most likely began
-        margins = gains - 0.5 * PARAMETERS * np.log(cells + 3)
+        margins = _add_likelihood_gains(self._fits, density, itds.reliability, self._costs, gains, cells)
         while margins[best := margins.argmax()] > 0:
             near = np.abs(self._itds_s - self._itds_s[:, best, None]).max(axis=0) < self.resolution_s
             margins[near] = gains[near] = 0
             if not (np.abs(known_itds_s - self._itds_s[:, best]).max(axis=1) < self.resolution_s).any():
                 self._sums[:] = 0  # they were measured without the new talker
                 point = self._points_m[best]
-                return Newcomer(self.array.in_front(point), self._itds_s[:, best] - self.array.itds_s(point[None])[0])
+                return Newcomer(self.array.likelier(point), self._itds_s[:, best] - self.array.itds_s(point[None])[0])
         return None
 
 
@@ -109,14 +110,34 @@ def _fit_directions(
 
 
 @kernel
-def _add_likelihood_gains(fits: np.ndarray, density: np.ndarray, reliability: np.ndarray, gains: np.ndarray) -> None:
-    """For each direction, how much the log-likelihood would rise with a talker there."""
-    product = np.ones(len(gains))
+def _add_likelihood_gains(
+    fits: np.ndarray,
+    density: np.ndarray,
+    reliability: np.ndarray,
+    costs: np.ndarray,
+    gains: np.ndarray,
+    cells: np.ndarray,
+) -> np.ndarray:
+    """For each direction, how much the log-likelihood would rise with a talker there. Returns by how much BIC agrees.
+
+    A direction's `gains` and `cells` are summed from when a talker there most likely began.
+    """
+    product, total = np.ones(len(gains)), 0.0
     for k in range(len(density)):
         share = NEW_SHARE * reliability[k]
+        others, own = 1 - share, share / density[k]
+        total += reliability[k]
         for d in range(len(gains)):
-            product[d] *= 1 - share + share / density[k] * fits[k, d]
+            product[d] *= others + own * fits[k, d]
         if k % 64 == 63 or k == len(density) - 1:  # one logarithm for as many cells as cannot overflow
             for d in range(len(gains)):
                 gains[d] += math.log(product[d])
                 product[d] = 1.0
+    margins = np.zeros(len(gains))
+    for d in range(len(gains)):
+        if gains[d] > 0:
+            cells[d] += total
+            margins[d] = gains[d] - costs[d] - 0.5 * PARAMETERS * math.log(cells[d] + 3)
+        else:
+            gains[d] = cells[d] = 0.0
+    return margins

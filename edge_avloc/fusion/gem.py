@@ -22,11 +22,12 @@ from edge_avloc.rig.acoustics import fill_itds
 from edge_avloc.rig.geometry import bearing_per_metre, fill_axes, wrap
 from edge_avloc.runtime.jit import kernel
 
-ITERATIONS = 4  # enough from a prediction
+ITERATIONS = 3  # enough from a prediction
 SPREAD_M = (0.008, 0.10)  # from the error of a well-matched point to the size of a head
 VIEW_VOLUME = 3.0  # of bearing space, over which stray points are uniform
 ITD_SCALE = (0.6, 2.5)  # a speaker's ITD variance, over what the correlogram expects
 SCALE_COUNT, SHARE_COUNT = 8.0, 0.3  # pseudo-counts
+NO_CHANCE = 40.0  # a misfit beyond which the density is not worth its exponential
 TURN = 2 * math.pi
 
 
@@ -37,7 +38,7 @@ class Observations(NamedTuple):
     point_noise: np.ndarray  # (3,) variance of matching
     itds: Itds
     echo_density: np.ndarray  # (K,) on the scale of exp(-misfit / 2)
-    microphones: np.ndarray
+    microphones: np.ndarray  # any that no pair names come last
     pairs: np.ndarray
     on_head: bool
 
@@ -75,11 +76,34 @@ class Mixture(NamedTuple):
 
     @classmethod
     def allocate(cls, speakers: int, points: int, cells: int, pairs: int) -> "Mixture":
-        n, classes = speakers, speakers + 1
-        shapes = [(n, 3), (n, 3), n, (n, pairs)]
-        shapes += [(n, 3), 3, n, classes, classes, (points, classes), (cells, classes), cells]
-        shapes += [(n, 3), classes, (n, 3), (n, 3), classes, n, (n, pairs), n, (n, pairs), (n, pairs, 3), (n, 3, 3)]
-        return cls(*(np.zeros(shape) for shape in (*shapes, (8, 3), pairs)))  # type: ignore[call-overload]
+        classes = speakers + 1
+        return cls(
+            prior=np.zeros((speakers, 3)),
+            prior_variance=np.zeros((speakers, 3)),
+            visible=np.zeros(speakers),
+            itd_offset=np.zeros((speakers, pairs)),
+            bearing=np.zeros((speakers, 3)),
+            spread_m2=np.zeros(3),
+            itd_scale=np.zeros(speakers),
+            point_share=np.zeros(classes),
+            itd_share=np.zeros(classes),
+            point_posterior=np.zeros((points, classes)),
+            itd_posterior=np.zeros((cells, classes)),
+            itd_density=np.zeros(cells),
+            point_variance=np.zeros((speakers, 3)),
+            point_count=np.zeros(classes),
+            point_sum=np.zeros((speakers, 3)),
+            point_squares=np.zeros((speakers, 3)),
+            itd_count=np.zeros(classes),
+            itd_precision=np.zeros(speakers),
+            itd_sum=np.zeros((speakers, pairs)),
+            itd_misfit=np.zeros(speakers),
+            itd_mean=np.zeros((speakers, pairs)),
+            itd_gradient=np.zeros((speakers, pairs, 3)),
+            axes=np.zeros((speakers, 3, 3)),
+            scratch=np.zeros((8, 3)),
+            trial=np.zeros(pairs),
+        )
 
 
 @kernel
@@ -131,7 +155,7 @@ def _assign_points(mixture: Mixture, points: np.ndarray, speakers: int) -> float
         for i in range(len(points)):
             misfit = first * wrap(points[i, 0] - azimuth, TURN) ** 2
             misfit += second * (points[i, 1] - elevation) ** 2 + third * (points[i, 2] - nearness) ** 2
-            posterior[i, n] = peak * math.exp(-0.5 * misfit) if misfit < 50 else 0.0
+            posterior[i, n] = peak * math.exp(-0.5 * misfit) if misfit < NO_CHANCE else 0.0
     log_likelihood, product = 0.0, 1.0
     for i in range(len(points)):
         product *= _normalise(posterior, i, speakers)
@@ -157,8 +181,8 @@ def _assign_itds(mixture: Mixture, data: Observations, speakers: int) -> float:
     precision, misfits, density = mixture.itd_precision, mixture.itd_misfit, mixture.itd_density
     seconds, period_s, variance_s2, reliability = data.itds[:4]
     cells, pairs = seconds.shape
-    freedom = len(data.microphones) - 1
-    share = freedom / pairs  # M microphones give only M - 1 independent ITDs
+    freedom = _freedom(data.pairs)
+    share = freedom / pairs
     count[:] = sums[:] = precision[:] = misfits[:] = 0.0
     for n in range(speakers):
         scale = mixture.itd_scale[n]
@@ -168,7 +192,7 @@ def _assign_itds(mixture: Mixture, data: Observations, speakers: int) -> float:
             for p in range(pairs):
                 misfit += wrap(seconds[k, p] - mean[n, p], period_s[k]) ** 2
             misfit *= share / (variance_s2[k] * scale)
-            posterior[k, n] = peak * math.exp(-0.5 * misfit) if misfit < 40 else 0.0
+            posterior[k, n] = peak * math.exp(-0.5 * misfit) if misfit < NO_CHANCE else 0.0
     log_likelihood = 0.0
     for k in range(cells):
         posterior[k, -1] = mixture.itd_share[-1] * data.echo_density[k]
@@ -188,6 +212,12 @@ def _assign_itds(mixture: Mixture, data: Observations, speakers: int) -> float:
 
 
 @kernel
+def _freedom(pairs: np.ndarray) -> int:
+    """M microphones give only M - 1 independent ITDs. The last pair names the last of them."""
+    return pairs[-1, 1]
+
+
+@kernel
 def _normalise(posterior: np.ndarray, row: int, speakers: int) -> float:
     total = posterior[row, -1]
     for n in range(speakers):
@@ -203,7 +233,7 @@ def maximise(mixture: Mixture, data: Observations, speakers: int, gain: float) -
     m = mixture
     for n in range(speakers):
         _move(m, data, n, gain)
-        scale = (m.itd_misfit[n] + SCALE_COUNT) / ((len(data.microphones) - 1) * m.itd_count[n] + SCALE_COUNT)
+        scale = (m.itd_misfit[n] + SCALE_COUNT) / (_freedom(data.pairs) * m.itd_count[n] + SCALE_COUNT)
         m.itd_scale[n] += gain * (min(max(scale, ITD_SCALE[0]), ITD_SCALE[1]) - m.itd_scale[n])
     for axis in range(3):
         total_m2 = count = 1e-12

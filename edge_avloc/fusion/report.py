@@ -16,7 +16,7 @@ def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray | 
     assert track.id is not None
     state, covariance = track.predicted(ahead_s)
     position = pose.to_head(state[:3])
-    azimuth_deg, elevation_deg = angles_deg(position if track.has_range or not array else array.in_front(position))
+    azimuth_deg, elevation_deg = angles_deg(position if track.has_range or not array else array.likelier(position))
     position_m = velocity_mps = covariance_m2 = None
     if track.has_range:
         spread = pose.rotation.T @ covariance[:3, :3] @ pose.rotation

@@ -12,6 +12,7 @@ from edge_avloc.observations.seen import Sighting
 
 SEEN_NOISE = np.array([0.05, 0.05, 0.01])  # m²/s³ of acceleration: people keep their height
 UNSEEN_NOISE = np.array([0.05, 0.05, 0.002])
+WALKER_NOISE = np.array([1.0, 1.0, 0.002])  # for someone who is heard to walk, and has only their voice to follow
 SEEN_COAST_S, UNSEEN_COAST_S = 3.0, 0.8  # over which a velocity fades
 START_SPREAD = np.array([0.1, 0.1, 0.1, 0.5, 0.5, 0.1])  # of position and velocity
 WALKING_MPS, RUNNING_MPS = 0.2, 2.5
@@ -65,6 +66,8 @@ class Track:
 
     def _predict(self, state: np.ndarray, covariance: np.ndarray, dt_s: float) -> None:
         noise, coast_s = (SEEN_NOISE, SEEN_COAST_S) if self.face else (UNSEEN_NOISE, UNSEEN_COAST_S)
+        if self.voice.is_walking and not self.face:
+            noise, coast_s = WALKER_NOISE, SEEN_COAST_S
         kalman.predict(state, covariance, dt_s, noise, coast_s)
 
     def reappear(self, position: np.ndarray, t: float) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from edge_avloc.rig.acoustics import MicrophoneArray
 
-MAX_CELLS = 1280  # of one window: ten frames of 128 bands
+FRAMES = 10  # of the spectrogram, in one window
+MAX_CELLS = FRAMES * 128
 
 
 class Itds(NamedTuple):
@@ -16,12 +17,13 @@ class Itds(NamedTuple):
     seconds: np.ndarray  # (cells, pairs)
     period_s: np.ndarray
     variance_s2: np.ndarray
-    reliability: np.ndarray  # 0 to 1
-    band: np.ndarray
+    reliability: np.ndarray  # 0 to 1: high if the cell is surely a voice, heard directly
+    band: np.ndarray  # from 190 Hz, in steps of 62 Hz
+    frame: np.ndarray  # of the window, in rising order
 
     @classmethod
     def zeros(cls, cells: int, pairs: int) -> "Itds":
-        return cls(np.zeros((cells, pairs)), np.ones(cells), np.ones(cells), np.ones(cells), np.zeros(cells, np.intp))
+        return cls(np.zeros((cells, pairs)), *np.ones((3, cells)), *np.zeros((2, cells), np.intp))
 
 
 @dataclass(frozen=True)
@@ -47,4 +49,5 @@ class Heard:
     speech: Speech
     array: MicrophoneArray | None  # the same object until the wiring changes; None if only one microphone works
     itds: Itds
-    robot_cells: np.ndarray | None = None  # which ITDs are the robot's own, while it can be heard
+    robot_playing: bool = False  # whether the playback channel is sounding
+    robot_uncancelled: bool = False  # whether the robot is said to speak, with no playback to cancel that by

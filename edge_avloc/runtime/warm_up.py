@@ -1,31 +1,58 @@
-"""Runs every kernel once on made-up data, so that compiling or loading it never delays a window."""
+"""Runs the kernels once on made-up data, so that compiling or loading one never delays a window."""
 
 import functools
+import itertools
+from dataclasses import replace
 
 import numpy as np
 
-from edge_avloc.fusion import kalman
-from edge_avloc.fusion.clustering import Clustering
-from edge_avloc.fusion.directions import Directions
+from edge_avloc.fusion import kalman, unseen
+from edge_avloc.fusion.speaking import SpeakingModel
+from edge_avloc.fusion.talkers import Moment, Talkers
 from edge_avloc.fusion.track import Track
-from edge_avloc.hearing.correlogram import Correlogram
+from edge_avloc.hearing.ears import Ears
 from edge_avloc.hearing.resampler import RATE_HZ, SAMPLES
-from edge_avloc.rig.acoustics import MicrophoneArray
+from edge_avloc.monitors import steered_response
+from edge_avloc.observations.heard import Heard, Itds
 from edge_avloc.rig.geometry import Pose
+from edge_avloc.rig.settings import Microphones
+from edge_avloc.runtime import models
+from edge_avloc.runtime.precompile import precompiled
 from edge_avloc.vision.matching import match
+from edge_avloc.windows.window import Sound
+
+AHEAD = np.ones(3)
 
 
 @functools.cache
-def load_kernels() -> None:
-    array, ahead = MicrophoneArray(np.eye(2, 3) / 10, False), np.ones(3)
-    itds = Correlogram(array, RATE_HZ)(np.zeros((2, SAMPLES)))
-    directions, clustering, track = Directions(array), Clustering(array), Track(ahead, 0.0)
-    clustering.observe(ahead[None], ahead, itds, directions.echo_density(itds), Pose.facing(0.0))
-    clustering.fit([track])
-    directions.new_talker(itds, clustering.itd_density, 0.0, clustering.itd_means_s)
-    clustering.evidence()
-    clustering.mixture.point_count[0] = clustering.mixture.itd_count[0] = 10
-    kalman.update(*track.predicted(0.1), *clustering.streams(0, True, 0.0)[:2], 0.5, np.empty((2, 6)))
-    picture = np.zeros((16, 16), np.uint8)
-    match(picture, picture, np.zeros((1, 2), np.intp), (-1, 1))
-    np.median(ahead)  # which imports more of numpy
+@precompiled
+def load_kernels(sees: bool = True, hears: bool = True, cancels: bool = True) -> None:
+    """Those that a rig needs if it `sees`, `hears`, or `cancels` the echo of a playback channel."""
+    _fuse(_listen(cancels) if hears else None)
+    if sees and hears:
+        steered_response.load_kernels()
+    if sees:
+        picture = np.zeros((16, 16), np.uint8)
+        match(picture, picture, np.zeros((1, 2), np.intp), (-1, 1))
+    np.median(AHEAD)  # which imports more of numpy
+
+
+def _listen(cancels: bool) -> Heard | None:
+    """Faint noise, and then a burst."""
+    ears = Ears(Microphones([(0, 0.1, 0), (0, -0.1, 0)]), models.SPEECH.path if models.SPEECH.is_present() else None)
+    noise = np.random.default_rng(0).standard_normal((SAMPLES, 3), np.float32)
+    for level in (0.01, 0.5):
+        sound = Sound(level * noise[:, :2], RATE_HZ, level * noise[:, 2] if cancels else None)
+        heard = ears.listen(sound, [], ears.wiring, False)
+    return heard and replace(heard, itds=Itds.zeros(8, 1))
+
+
+def _fuse(heard: Heard | None) -> None:
+    talkers, tracks = Talkers(SpeakingModel("silero"), itertools.count(1)), [Track(AHEAD, 0.0), Track(-AHEAD, 0.0)]
+    talkers.attribute(tracks, AHEAD[None], AHEAD, heard, Moment(0.0, 0.0, Pose.facing(0.0), 0.0, 0.0, False))
+    mixture = talkers.clustering.mixture
+    mixture.point_count[0] = mixture.itd_count[0] = 10
+    audio, video, *_ = talkers.clustering.streams(0, True, 0.0)
+    kalman.update(*tracks[0].predicted(0.1), audio, video, 0.5, np.empty((2, 6)))
+    talkers.clustering.itd_offset_s(0)
+    unseen.follow(tracks[0], audio, np.zeros(3), False)

@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 from scipy.spatial.transform import Rotation
 
+from bench import rooms, scoring
 from edge_avloc.demo import Scene, windows, write_rig
 from edge_avloc.demo.scene import voice
 from edge_avloc.messages import Control, HeadPose, NeckPose
@@ -129,3 +130,34 @@ def test_samples_that_are_not_numbers_do_no_lasting_harm(tmp_path):
     sound = mix(PAIR, 4, (0, 1.5, toward(25)))
     sound[3000:3010, 0], sound[5000, 1] = np.nan, np.inf
     assert talkers(heard(tmp_path, PAIR, sound)(3.5, 4)[0])[0].azimuth_deg == pytest.approx(25, abs=3)
+
+
+def in_room(folder, microphones, *sources, **options):
+    """The exam's figures for a simulated room, with voices and noises that nothing was fitted to."""
+    room = rooms.Room(microphones, list(sources), seconds=10, roughness=0.4, held_out=True, **options)
+    folder = rooms.write(room, folder, np.random.default_rng(21))
+    return scoring.tally(folder, scoring.replay(folder)).figures()
+
+
+TURNS = [(1.0, 4.5), (5.5, 9.5)]
+
+
+@pytest.mark.parametrize(("kind", "position_m"), [("fan", (0.5, -0.8, 0.0)), ("servo", (-0.05, -0.03, -0.1))])
+def test_a_machine_6_db_under_the_voice_is_nobody(shared, tmp_path, kind, position_m):
+    machine = rooms.Source(np.array(position_m), [(0, 10)], kind, level=0.5 * np.linalg.norm(position_m) / 1.5)
+    figures = in_room(tmp_path, rooms.RESPEAKER, rooms.Source(rooms.spot(40), TURNS, directivity=1.6), machine)
+    assert figures["speaker_error_%"] < 20 and figures["spare_ids"] == 0
+
+
+@pytest.mark.parametrize("speed_mps", [-0.8, 1.5])
+def test_someone_who_walks_round_the_head_keeps_their_id(shared, tmp_path, speed_mps):
+    walker = rooms.Source(rooms.spot(40, 1.7), TURNS, directivity=1.6, speed_mps=speed_mps)
+    figures = in_room(tmp_path, rooms.RESPEAKER, walker)
+    assert figures["speaker_error_%"] < 25 and figures["spare_ids"] == 0
+
+
+@pytest.mark.parametrize("is_solid", [False, True])
+def test_a_talker_is_not_split_by_a_ring_of_six_or_a_head_that_the_rig_leaves_out(shared, tmp_path, is_solid):
+    talker = rooms.Source(rooms.spot(-110, 1.2, 0.4), TURNS, directivity=1.6)
+    figures = in_room(tmp_path, rooms.ring(6, 0.06), talker, is_solid=is_solid)
+    assert figures["speaker_error_%"] < 12 and figures["spare_ids"] == 0

@@ -97,11 +97,30 @@ def test_delay_gradient_matches_finite_differences(rng, on_head):
 )
 def test_a_voice_is_mirrored_to_the_front_only_if_it_sounds_the_same(rng, positions_m, dimensions, hears_behind):
     array, points = MicrophoneArray(np.array(positions_m), False), np.array(around_the_head(rng, 40))
-    mirrored = np.array([array.in_front(point) for point in points])
+    mirrored = np.array([array.likelier(point) for point in points])
     assert array.dimensions == dimensions
     np.testing.assert_allclose(array.itds_s(mirrored), array.itds_s(points), atol=1e-10)
     assert (mirrored[:, 0] >= points[:, 0]).all()
     assert np.array_equal(mirrored, points) == hears_behind
+
+
+@pytest.mark.parametrize("tilt_deg", [-60, -30, 45, 60])
+def test_a_tilted_flat_array_tells_a_voice_behind_from_its_mirror_image(tilt_deg):
+    square_m = 0.05 * np.array([[1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0]])
+    tilt = Rotation.from_euler("y", tilt_deg, degrees=True)
+    array, normal = MicrophoneArray(tilt.apply(square_m), False), tilt.apply([0, 0, 1])
+    for point in (seat(azimuth_deg, 1.5, 0.26) for azimuth_deg in (0, 40, 130, 180, -150)):
+        for heard in (point, point - 2 * normal * (normal @ point)):
+            np.testing.assert_allclose(array.likelier(heard), point, atol=1e-9)
+
+
+def test_a_dead_microphone_does_not_move_a_solid_head():
+    positions_m, points = (
+        0.08 * np.array([seat(90 * n, 1.0) for n in range(4)]),
+        np.array([seat(70, 1.5), seat(200, 2)]),
+    )
+    whole, three = MicrophoneArray(positions_m, True), MicrophoneArray(positions_m, True, working=(1, 2, 3))
+    np.testing.assert_allclose(three.itds_s(points), whole.itds_s(points)[:, whole.pairs[:, 0] > 0], atol=1e-12)
 
 
 def crooked_cameras(rng, size, fisheye, first_on_the_right):
