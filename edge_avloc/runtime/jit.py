@@ -49,7 +49,7 @@ class Kernel(CPUDispatcher):
     def _compile_for_args(self, *arguments: Any) -> Callable:
         """numba asks this what to call, when no loaded version of the kernel fits the arguments."""
         if not (current := rehearsal.get()):
-            return super()._compile_for_args(*arguments)
+            return super()._compile_for_args(*arguments)  # type: ignore[misc]
         if current.inside_kernel:  # it will be compiled into its caller
             return self.py_func
         if self.is_cached(signature := tuple(map(self.typeof_pyval, arguments))):
@@ -72,7 +72,8 @@ class Kernel(CPUDispatcher):
     @cached_property
     def _as_callee(self) -> Callable:
         """Without the wrapper that unpacks Python's objects, which often takes longer to compile than the kernel."""
-        return numba.jit(**OPTIONS | {"no_cpython_wrapper": True})(self.py_func)
+        options: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True}
+        return numba.jit(**options)(self.py_func)
 
 
 def kernel(function: Function) -> Function:

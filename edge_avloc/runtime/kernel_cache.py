@@ -59,7 +59,7 @@ class KernelCache(NullCache):
         rtsys.initialize(context)  # all that compiled code needs: the compiler itself stays unloaded
         return CompileResult._rebuild(context, *pickle.loads(compiled))
 
-    def save_overload(self, signature: Any, result: CompileResult) -> None:
+    def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # addresses, which hold only in this process
             return
         # Loading a function's environment imports its module. numba's own need none, and would bring in SciPy: 25 MB.

@@ -55,7 +55,7 @@ def precompiled(warm_up: Callable[Arguments, None]) -> Callable[Arguments, None]
 def _have_compiled(missing: list[tuple[Kernel, tuple]]) -> None:
     """Every helper gets all the jobs, and takes a ticket from one pipe whenever it is free."""
     missing.sort(key=lambda job: -len(inspect.getsource(sys.modules[job[0].__module__])))  # long ones first
-    jobs = pickle.dumps([(kernel.__module__, kernel.__name__, signature) for kernel, signature in missing])
+    jobs = pickle.dumps([(kernel.__module__, kernel.py_func.__name__, signature) for kernel, signature in missing])
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     cores = numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
     count = max(1, min(MAX_HELPERS, cores, len(missing), int(memory / MEMORY_FOR_A_HELPER)))
