@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import av
 import numpy as np
@@ -58,8 +58,8 @@ class FigureVideo:
             raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
         self._draft = Path(self._folder.name) / f"video{path.suffix.lower()}"
         self._figure = Figure(rig)
-        self._file: Any = av.open(str(self._draft), "w", options={"movflags": "faststart"})  # plays while it loads
-        self._video = self._file.add_stream(codecs.video, FRAME_RATE, codecs.options)
+        self._file = av.open(str(self._draft), "w", options={"movflags": "faststart"})  # plays while it loads
+        self._video = cast("av.VideoStream", self._file.add_stream(codecs.video, FRAME_RATE, codecs.options))
         (self._video.width, self._video.height), self._video.pix_fmt = self._figure.size, codecs.pixels
         self._audio: Any = None
         if rig.microphones:
