@@ -8,28 +8,32 @@ import numpy as np
 from edge_avloc.observations.seen import Seen
 
 MIN_LOOKS, MEMORY_LOOKS = 6, 250  # before a face's habit is known, and that it remembers
-MIN_VARIANCE = 0.25**2  # of `lips`: twice the noise on a still face, which must not be blown up into speech
-TALKING = 0.7  # standard deviations
-MOST = 2.0  # a yawn or a hand before the mouth counts no more than a syllable
+# `lips` is 0 at rest and speech only raises it, so what falls below 0 shows how lively or how badly seen a face is.
+FIRST_NOISE, LEAST_NOISE = 0.3, 0.13
+SYLLABLE = 2.2  # times that noise: the unit of `Faces.lips`
+TALKING, MOST = 0.7, 2.0  # in that unit; a yawn or a hand before the mouth counts no more than the second
 
 
 class Faces(NamedTuple):
     keys: list[int]
     positions_m: np.ndarray  # in the head frame
-    lips: np.ndarray  # in standard deviations from each face's own mean
+    lips: np.ndarray  # how far each is from its own mean, against its own noise
 
 
 class Habit:
     def __init__(self) -> None:
-        self._looks, self._mean, self._variance = 0, 0.0, 0.0
+        self._looks, self._mean = 0, 0.0
+        self._dips, self._dip_square = 1, FIRST_NOISE**2
 
     def standardise(self, lips: float | None) -> float:
         if lips is None:
             return 0.0
-        self._looks, step = min(self._looks + 1, MEMORY_LOOKS), lips - self._mean
-        self._mean += step / self._looks
-        self._variance += (step * (lips - self._mean) - self._variance) / self._looks
-        score = (lips - self._mean) / math.sqrt(max(self._variance, MIN_VARIANCE))
+        self._looks = min(self._looks + 1, MEMORY_LOOKS)
+        self._mean += (lips - self._mean) / self._looks
+        if lips < 0:
+            self._dips = min(self._dips + 1, MEMORY_LOOKS)
+            self._dip_square += (lips * lips - self._dip_square) / self._dips
+        score = (lips - self._mean) / (SYLLABLE * max(math.sqrt(self._dip_square), LEAST_NOISE))
         return min(max(score, -MOST), MOST) if self._looks >= MIN_LOOKS else 0.0
 
 

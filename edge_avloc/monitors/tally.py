@@ -13,9 +13,12 @@ from edge_avloc.monitors.lips import TALKING, Faces
 from edge_avloc.monitors.miswirings import Miswiring
 
 POOR_FIT, GOOD_FIT = 0.35, 0.8  # between these, a face's claim to the voice rises from 0 to 1
-HIT_WINDOWS, HIT_SHARE = 8, 0.1  # the claims that make a face fully hit, and their least share of the speech
+RIVALRY = 10.0  # a face whose fit is 0.1 below another's gets a share e times smaller
+HIT_WINDOWS, HIT_SHARE = 8, 0.2  # the claims that make a face fully hit, and their least share of the speech
 HIT_CREDIT = 2.2  # in the unit of the lips' evidence: standard deviations from chance
 CHANCE, PLAIN = 1.0, 4.0  # a face's lips earn nothing within the first, and half beyond the second: bouts can coincide
+BOUT_GAP_WINDOWS, BOUT_TESTIMONY = 8, 1.8  # one bout of moving lips may be a laugh, however well it is timed
+CORROBORATING_BOUTS = 3
 MOST_SPEECH = 0.7  # of the time; that mean is learnt as they go, so speech without pauses must not seem exact
 LIPS_LEVEL = 0.3  # a still face's claims still count so much towards the best fit, beside lips that move by 1
 SECTOR_DEG, SECTOR_WINDOWS = 10, 4
@@ -26,23 +29,32 @@ class Witness:
 
     def __init__(self, count: int) -> None:
         self.key: int | None = None
-        self.windows = 0
+        self.azimuth_deg = 0.0
+        self.windows = self.bouts = 0
+        self._moved_at = -math.inf
         self.claims, self.squares, self.sync = np.zeros((3, count))  # sums of claim, of its square, of claim * lips
         self.hits = np.zeros(count)  # the claims beyond any other face's
 
-    def add(self, claims: np.ndarray, hits: np.ndarray, lips: float) -> None:
+    def add(self, claims: np.ndarray, hits: np.ndarray, lips: float, now: int) -> None:
+        if lips > TALKING:
+            self.bouts += now - self._moved_at > BOUT_GAP_WINDOWS
+            self._moved_at = now
         self.windows += 1
         self.hits += hits
         self.claims += claims
         self.squares += claims * claims
         self.sync += lips * claims
 
-    def evidence(self, speech_share: float) -> np.ndarray:
-        hit = np.minimum(self.hits / max(HIT_WINDOWS, HIT_SHARE * self.windows), 1.0)
-        # Lips are measured from their own mean, so chance moves `sync` only as far as the claims vary about theirs.
+    @property
+    def credit(self) -> np.ndarray:
+        return HIT_CREDIT * np.minimum(self.hits / max(HIT_WINDOWS, HIT_SHARE * self.windows), 1.0)
+
+    def testimony(self, speech_share: float) -> np.ndarray:
+        """Of the lips. They are measured from their own mean, so chance counts only as far as the claims vary."""
         variation = self.squares - self.claims**2 * min(speech_share, MOST_SPEECH) / self.windows
         sync = self.sync / np.sqrt(variation + 1)
-        return HIT_CREDIT * hit + (sync + np.clip(sync, -PLAIN, PLAIN)) / 2 - np.clip(sync, -CHANCE, CHANCE)
+        beyond_chance = (sync + np.clip(sync, -PLAIN, PLAIN)) / 2 - np.clip(sync, -CHANCE, CHANCE)
+        return np.minimum(beyond_chance, BOUT_TESTIMONY * self.bouts)
 
 
 class Tally:
@@ -55,14 +67,16 @@ class Tally:
     def add(self, faces: Faces, fits: np.ndarray) -> None:
         """One window of speech. `fits` is (faces, miswirings)."""
         self.windows += 1
-        claims = np.clip((fits - POOR_FIT) / (GOOD_FIT - POOR_FIT), 0.0, 1.0)
-        total = claims.sum(axis=0)
-        hits = np.maximum(2 * claims - total, 0.0)
-        claims /= np.maximum(total, 1.0)  # one voice is shared among the faces that it fits
+        shares = np.exp(RIVALRY * fits)  # it is one voice, however many faces it fits
+        claims = np.clip((fits - POOR_FIT) / (GOOD_FIT - POOR_FIT), 0.0, 1.0) * shares / shares.sum(axis=0)
+        hits = np.maximum(2 * claims - claims.sum(axis=0), 0.0)
         for n, (key, (x, y, _), lips) in enumerate(zip(faces.keys, faces.positions_m.tolist(), faces.lips.tolist())):
-            self._witness(key, faces.keys).add(claims[n], hits[n], lips)
+            azimuth_deg = math.degrees(math.atan2(y, x))
+            self._witness(key, azimuth_deg, faces.keys).add(
+                claims[n], hits[n], lips, self.windows + self.silent_windows
+            )
             if lips > TALKING:
-                sector = round(math.degrees(math.atan2(y, x)) / SECTOR_DEG)
+                sector = round(azimuth_deg / SECTOR_DEG)
                 self._talk_by_sector[sector] = self._talk_by_sector.get(sector, 0) + 1
 
     @property
@@ -72,8 +86,16 @@ class Tally:
 
     @property
     def evidence(self) -> np.ndarray:
-        speech_share = self.windows / (self.windows + self.silent_windows)
-        return np.sum([witness.evidence(speech_share) for witness in self._witnesses], axis=0)
+        return np.sum([one.credit + one.testimony(self._speech_share) for one in self._witnesses], axis=0)
+
+    def is_corroborated(self, index: int) -> bool:
+        """Whether that miswiring gives two faces each a voice, which their lips prefer to the rig's own."""
+        bouts = []
+        for witness in self._witnesses:
+            testimony = witness.testimony(self._speech_share)
+            if testimony[index] > testimony[0] + CHANCE and witness.credit[index] > HIT_CREDIT / 2:
+                bouts.append(witness.bouts)
+        return len(bouts) > 1 and sum(bouts) >= CORROBORATING_BOUTS
 
     @property
     def is_spread(self) -> bool:
@@ -81,11 +103,15 @@ class Tally:
         sectors = [sector for sector, windows in self._talk_by_sector.items() if windows >= SECTOR_WINDOWS]
         return bool(sectors) and max(sectors) - min(sectors) > 1
 
-    def _witness(self, key: int, present: list[int]) -> Witness:
-        """A new face takes the place of one that has gone, as it may be the same person, who must not count twice."""
-        witness = next((one for one in self._witnesses if one.key == key), None)
-        witness = witness or next((one for one in self._witnesses if one.key not in present), None)
+    @property
+    def _speech_share(self) -> float:
+        return self.windows / (self.windows + self.silent_windows)
+
+    def _witness(self, key: int, azimuth_deg: float, present: list[int]) -> Witness:
+        """A new face takes the place of the nearest that has gone: it may be the same, and must not count twice."""
+        free = [one for one in self._witnesses if one.key == key or one.key not in present]
+        witness = min(free, key=lambda one: (one.key != key, abs(one.azimuth_deg - azimuth_deg)), default=None)
         if not witness:
             self._witnesses.append(witness := Witness(len(self.miswirings)))
-        witness.key = key
+        witness.key, witness.azimuth_deg = key, azimuth_deg
         return witness

@@ -25,6 +25,7 @@ EAGER_WINDOWS, WEARY_STRIDE = round(30 / WINDOW_S), 4  # after so much speech wi
 WEIGH_EVERY = 4  # windows of speech
 # Leads in evidence: to overturn the rig, to go back to it, and over every other order to stop watching.
 TO_OVERTURN, TO_RETURN, TO_PROVE = 6.0, 1.0, 4.0
+CORROBORATED = 3.5  # is enough to overturn it if two faces' lips agree
 TO_WARN = 7.0  # of a turn, a slip or exchanged axes: they are many, so one of them fits by chance more often
 TO_EXPLAIN = 3.0  # of a slip or a swap, once the sound alone has shown that there is one
 SEARCH_WINDOWS, KEPT_WINDOWS = 16, 96  # with one talker plainly in view, between searches of all orders, and for them
@@ -73,7 +74,7 @@ class WiringMonitor:
         candidate, now = everything[best], everything.index(self.believed)
         as_written = evidence[best if candidate.kind == "none" else 0]
         lead = evidence[best] - as_written
-        if lead > self._lead_needed(candidate, tally) and evidence[best] > evidence[now] - TO_RETURN:
+        if lead > self._lead_needed(tally, best) and evidence[best] > evidence[now] - TO_RETURN:
             self.believed = candidate
         elif as_written > evidence[now] + TO_RETURN:
             self.believed = everything[0]
@@ -86,13 +87,16 @@ class WiringMonitor:
             self._is_done = self.is_proved and is_beyond_doubt
         self.faults = describe_miswiring(self.believed, self._microphones, self.is_proved)
 
-    def _lead_needed(self, candidate: Miswiring, tally: Tally) -> float:
+    def _lead_needed(self, tally: Tally, index: int) -> float:
+        candidate = tally.miswirings[index]
         is_offset = candidate.kind == "turn" or (candidate.kind == "slip" and len(self._positions_m) == 2)
         if is_offset and not tally.is_spread:  # a loudspeaker beside a screen fits some offset, but at one place only
             return math.inf
         if self.is_rig_refuted and candidate.kind in ("order", "slip") and not candidate.axes:
             return TO_EXPLAIN
-        return TO_OVERTURN if candidate.order else TO_WARN
+        if not candidate.order:
+            return TO_WARN
+        return CORROBORATED if tally.is_corroborated(index) else TO_OVERTURN
 
 
 class Trial:
