@@ -16,7 +16,6 @@ from edge_avloc.runtime.jit import kernel
 STEP_S = 15e-6
 MIN_CELLS = 8.0
 OWN_REACH = 1.3  # the way round a sphere, over its diameter
-BACKGROUND_STRIDE, BACKGROUND_LOOKS = 4, 16  # one silent window in so many is heard, and so many are remembered
 MAX_EXHAUSTIVE = 4  # microphones, for which `rewirings` gives every order
 Order = tuple[int, ...]  # for each channel, which of the rig's positions its microphone is at
 
@@ -28,26 +27,19 @@ class SteeredResponse:
         self.array = array
         self._own = round(array.aperture_m / SOUND_MPS / STEP_S)
         self._middle = round(reach * self._own) + 2
-        self._background = np.zeros((len(array.pairs), 2 * self._middle + 1), np.float32)
-        self._silent_windows = 0
-
-    def hear_background(self, itds: Itds) -> None:
-        """Call it when nobody talks, so that `curves` can leave out what is always there.
-
-        A fan would pass for a talker. Noise from all sides reaches nearby microphones almost in step, and would draw
-        every delay towards zero, as if they were closer together.
-        """
-        looks, skipped = divmod(self._silent_windows, BACKGROUND_STRIDE)
-        self._silent_windows += 1
-        if not skipped:
-            self._background += (self._sum(itds) - self._background) / min(looks + 1, BACKGROUND_LOOKS)
 
     def curves(self, itds: Itds) -> np.ndarray | None:
         """(pairs, delays), 0 on average and 1 at the peaks. None if there is too little sound."""
         if itds.reliability.sum() < MIN_CELLS:
             return None
-        curves = self._sum(itds) - self._background
+        curves = self.summed(itds)
         return curves / (curves.max(axis=1).mean() + 1e-9)
+
+    def summed(self, itds: Itds) -> np.ndarray:
+        """As `curves`, but the higher the more cells agree."""
+        curves = np.zeros((len(self.array.pairs), 2 * self._middle + 1), np.float32)
+        _sum_cells(itds.seconds, itds.period_s, itds.reliability, self._own, curves)
+        return curves
 
     def fits(
         self, curves: np.ndarray, points_m: np.ndarray, layouts_m: np.ndarray, lags_s: np.ndarray | None = None
@@ -75,11 +67,6 @@ class SteeredResponse:
         orders = _every_order(count)
         fits = sum(row[count * orders[:, i] + orders[:, j]] for row, (i, j) in zip(table, pairs))
         return tuple(orders[np.argmax(fits)].tolist())
-
-    def _sum(self, itds: Itds) -> np.ndarray:
-        curves = np.zeros_like(self._background)
-        _sum_cells(itds.seconds, itds.period_s, itds.reliability, self._own, curves)
-        return curves
 
 
 def load_kernels() -> None:

@@ -57,9 +57,7 @@ class WiringMonitor:
         trial, self._windows = self._trial, self._windows + 1
         if trial.tally.windows > EAGER_WINDOWS and self._windows % WEARY_STRIDE:
             return
-        if not heard.speech.is_open:
-            trial.response.hear_background(heard.itds)
-            trial.tally.silent_windows += 1
+        trial.tally.silent_windows += not heard.speech.is_open
         faces = self._lips.read(seen, heard.speech.is_open)
         if not faces or not trial.add(heard.itds, faces) or trial.tally.windows % WEIGH_EVERY:
             return

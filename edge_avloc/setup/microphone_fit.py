@@ -13,7 +13,7 @@ from edge_avloc.messages import WINDOW_S
 from edge_avloc.monitors.lips import TALKING, Faces, LipReader
 from edge_avloc.monitors.microphones import MicrophoneMonitor
 from edge_avloc.monitors.steered_response import OWN_REACH, Order, SteeredResponse, placed, rewirings
-from edge_avloc.observations.heard import Wiring
+from edge_avloc.observations.heard import Itds, Wiring
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.geometry import angles_deg
@@ -26,6 +26,8 @@ SCALES = np.geomspace(0.5, 2.0, 15)
 MAX_MOMENTS = 400  # 48 s of speech; more adds only time
 MIN_MOMENTS, MIN_SPAN_DEG = 20, 15.0
 ON_FACE = 0.72  # the fit from which a voice counts as that face's
+TREBLE_HZ = 4000.0
+RESPACINGS = np.geomspace(0.85, 1.3, 86)
 SHARPNESS = 6.0  # how fast a face's claim to a voice falls with its fit
 LIPS_ODDS, UNSEEN_ODDS = 10.0, 0.1  # against a still face that fits perfectly
 TURN_COST = 0.02  # a degree: of two layouts that sound alike, the less turned one is the wiring's fault
@@ -48,11 +50,13 @@ class Moment(NamedTuple):
 
     curves: np.ndarray
     faces: Faces
+    sharp_curves: np.ndarray  # mostly of short waves, heard directly
 
 
 class Talker(NamedTuple):
-    azimuth_deg: float
+    position_m: np.ndarray
     lips_move: bool
+    moment: Moment
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ def fit_microphones(rig: Rig, microphones: Microphones, windows: Iterable[Window
     search = LayoutSearch(response, moments, positions_m)
     layout, lead = search.best()
     talkers, before = search.talkers(layout), search.talkers(search.own)
-    azimuths_deg = [talker.azimuth_deg for talker in talkers]
+    azimuths_deg = [angles_deg(talker.position_m)[0] for talker in talkers]
     if len(azimuths_deg) < max(MIN_MOMENTS, MIN_EXPLAINED * len(moments)):
         raise _cannot_tell("However the microphones are placed, most of the speech comes from no face in view.")
     right_deg, left_deg = np.percentile(azimuths_deg, (10, 90)).tolist()
@@ -130,14 +134,18 @@ def _watch(rig: Rig, microphones: Microphones, response: SteeredResponse, window
             raise InputError(f"{grave[0]} Then calibrate the microphones again.")
         if not heard or audible or grave:
             continue
-        if not heard.speech.is_open:
-            response.hear_background(heard.itds)
         faces = lips.read(sight.seen, heard.speech.is_open)
         if faces and (curves := response.curves(heard.itds)) is not None:
-            moments.append(Moment(curves, faces))
+            moments.append(Moment(curves, faces, response.summed(_sharpened(heard.itds))))
         if len(moments) == MAX_MOMENTS:
             break
     return moments
+
+
+def _sharpened(itds: Itds) -> Itds:
+    """A room's echoes come from all sides, and their long waves reach nearby microphones almost in step. That draws
+    every delay towards zero, as if the microphones were a tenth closer together. Short waves' echoes only add noise."""
+    return itds._replace(reliability=(itds.reliability / (itds.period_s * TREBLE_HZ)) ** 4)
 
 
 class LayoutSearch:
@@ -164,21 +172,30 @@ class LayoutSearch:
         best, score = self._refine(layout, step_deg)
         rivals = itertools.compress(tried, self.is_far(list(tried), best))
         lead = score - self._refine(max(rivals, key=tried.__getitem__), step_deg / 4)[1]
-        return self._plainest(best), lead
+        return self._plainest(self._respace(best)), lead
 
     def talkers(self, layout: Layout) -> list[Talker]:
         """One for each moment in which the layout puts the voice on a face."""
         layouts_m, talkers = self._place([layout]), []
-        for curves, faces in self._moments:
-            fits = self._response.fits(curves, faces.positions_m, layouts_m)[:, 0]
+        for moment in self._moments:
+            faces = moment.faces
+            fits = self._response.fits(moment.curves, faces.positions_m, layouts_m)[:, 0]
             if fits[face := fits.argmax()] > ON_FACE:
-                talkers.append(Talker(angles_deg(faces.positions_m[face])[0], faces.lips[face] > TALKING))
+                talkers.append(Talker(faces.positions_m[face], faces.lips[face] > TALKING, moment))
         return talkers
 
     def is_far(self, layouts: list[Layout], other: Layout) -> np.ndarray:
         """Whether each is quite different from the `other`, apart from its spacing."""
         moves_m = np.linalg.norm(self._place(layouts, False) - self._place([other], False), axis=2)
         return moves_m.max(axis=1) > FAR_MOVE * self._radius_m
+
+    def _respace(self, layout: Layout) -> Layout:
+        """The spacing once more, without the echoes' pull, now that it is known whose each voice is."""
+        layouts = [replace(layout, scale=layout.scale * factor) for factor in RESPACINGS.tolist()]
+        layouts_m, fits = self._place(layouts), np.zeros(len(layouts))
+        for talker in self.talkers(layout):
+            fits += self._response.fits(talker.moment.sharp_curves, talker.position_m[None], layouts_m)[0]
+        return layouts[fits.argmax()]
 
     def _plainest(self, layout: Layout) -> Layout:
         """What the recording does not clearly call for stays as the user measured it."""
@@ -191,7 +208,7 @@ class LayoutSearch:
         """A climb from the rig's order can end on a lesser peak if the true one is far from it."""
         lone = [
             (curves, talkers_m[0])
-            for curves, faces in self._moments
+            for curves, faces, _ in self._moments
             if len(talkers_m := faces.positions_m[(faces.lips > TALKING) | (len(faces.lips) == 1)]) == 1
         ]
         guesses = [
@@ -215,7 +232,7 @@ class LayoutSearch:
         if not layouts:
             return {}
         layouts_m, totals = self._place(layouts), -TURN_COST * np.abs([layout.turn_deg for layout in layouts])
-        for curves, faces in self._moments:
+        for curves, faces, _ in self._moments:
             claims = np.exp(SHARPNESS * (self._response.fits(curves, faces.positions_m, layouts_m) - 1))
             totals += np.log(UNSEEN_ODDS + np.where(faces.lips > TALKING, LIPS_ODDS, 1.0) @ claims)
         return dict(zip(layouts, totals.tolist()))
