@@ -36,6 +36,7 @@ SHAPES = {
     "voicing": {"hidden": (8,), "copies": 3, "epochs": 40, "penalty": 0.1},
     "speaking": {"hidden": (16, 8), "copies": 3, "epochs": 12, "penalty": 0.2},
 }
+STRIDES = {"voicing": 4, "speaking_voicing": 2}  # the stand-ins make do with fewer recordings
 STEPS = ("directness", "speaking_silero", "voicing", "speaking_voicing")
 
 
@@ -136,7 +137,7 @@ def main():
         if args.afresh and kind == "speaking":
             save_papers_rule(step)
             fit(step, gather(step, args.scratch, numbers[::4], args.jobs), **SHAPES[kind])
-        sources = {"directness": numbers, "voicing": numbers[::2] + scenes[::2], "speaking": numbers + scenes}[kind]
+        sources = (numbers + scenes * (kind != "directness"))[:: STRIDES.get(step, 1)]
         rows, unseen = (gather(step, args.scratch, each, args.jobs) for each in (sources, held_out))
         fit(step, rows, **SHAPES[kind])
         report(step, fitted=rows, held_out=unseen)
