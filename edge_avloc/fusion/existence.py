@@ -28,17 +28,18 @@ class Existence:
         self.log_odds = self._least = STRANGER + UNLIKELY * is_unlikely
         self._still_s = self._allowed_still_s = self._watched_s = 0.0
         self._stirred_s = (-math.inf, -math.inf)  # when the last bout of stirring began and ended
-        self._has_failed = False
+        self.has_failed = False
         self._is_solid: bool | None = None
 
     def resume(self) -> None:
         """A new face has been taken for the one that was lost."""
         self.log_odds = self._least = min(self.log_odds, 0.0) + RETURNED
+        self.has_failed = False
 
     def observe(self, face: Sighting, elapsed_s: float, is_steady: bool, is_speaking: bool) -> None:
         """`is_steady`: whether the camera has kept still since the picture before, `elapsed_s` ago."""
         self.log_odds = min(self.log_odds + face.evidence + SIGN_OF_LIFE * bool(face.stirs or is_speaking), SUREST)
-        self._has_failed = face.evidence < CLEAR_FAILURE if face.evidence else self._has_failed
+        self.has_failed = face.evidence < CLEAR_FAILURE if face.evidence else self.has_failed
         self._watched_s += elapsed_s
         self._is_solid = False if face.is_solid is None and self._is_solid is False else face.is_solid
         if face.stirs:
@@ -73,4 +74,4 @@ class Existence:
 
     @property
     def is_undecided(self) -> bool:
-        return self._has_failed or not self.is_face or not (self.is_alive or self.is_portrait)
+        return self.has_failed or not self.is_face or not (self.is_alive or self.is_portrait)

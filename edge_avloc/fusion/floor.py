@@ -55,7 +55,7 @@ class Floor:
     ) -> None:
         """`bearings` are the window's, of speech, as azimuths in the world. `looked`: whether the faces are fresh."""
         speech = heard.speech.highest if heard else float(bool(bearings))
-        is_robot = now.robot_audible and not getattr(heard, "robot_playing", False)
+        is_robot = now.robot_audible and not (heard and heard.robot_playing)
         self._speech = 0.0 if is_robot else max(speech, HANGOVER * self._speech)
         if heard:
             self._loudness.add(heard.samples[0], now.end_t)

@@ -13,10 +13,12 @@ ROOM_M2 = 20.0  # of floor, over which a stranger may appear
 SPREAD_M, SPREAD_PER_M2 = 0.1, 0.03  # of a first sighting, which grows with the square of the range
 ELSEWHERE, ELSEWHERE_S = 0.07, 3.0  # the chance that someone unseen for so long is not where they were
 ELSEWHERE_UNSEEN = 0.4  # the same if they vanished in plain view: they turned away, and are still in the room
+STILL_HERE = 8.0  # and then so many times likelier than a stranger to be the next face that turns up
 LEAST_ELSEWHERE = 1e-3
 
 # Their height.
 HEIGHT_SPREAD_M = 0.05
+TILT = 0.2  # of a camera that nobody has reported, by which height changes with range
 SAME_HEIGHT, OTHER_HEIGHT = 1.0, -2.5  # the most that it counts either way: people do stand up
 
 # Their look. Each part has the difference at which a stranger is as likely, a slope, and limits.
@@ -39,12 +41,12 @@ def score_face(
     spread_m2 = (track.covariance[0, 0] + track.covariance[1, 1]) / 2
     spread_m2 += (SPREAD_M + SPREAD_PER_M2 * range_m**2) ** 2 + (range_m * max(doubt_rad, face.range_doubt)) ** 2
     here = ROOM_M2 / (2 * math.pi * spread_m2) * math.exp(-0.5 * (x * x + y * y) / spread_m2)
-    in_the_end = ELSEWHERE_UNSEEN if track.was_hidden else ELSEWHERE
+    in_the_end, over_stranger = (ELSEWHERE_UNSEEN, STILL_HERE) if track.was_hidden else (ELSEWHERE, 1.0)
     elsewhere = in_the_end * min(unseen_s / ELSEWHERE_S, 1.0) ** 2 + LEAST_ELSEWHERE
-    height_m2 = HEIGHT_SPREAD_M**2 + (face.range_doubt * face.position_m[2]) ** 2
+    height_m2 = HEIGHT_SPREAD_M**2 + (face.range_doubt * face.position_m[2]) ** 2 + TILT**2 * (x * x + y * y)
     height = max(SAME_HEIGHT - 0.5 * z * z / height_m2, OTHER_HEIGHT)
     likeness = max(_score_look(track.appearance, face.appearance if look is None else look), -SWAP_PER_S * unseen_s)
-    return math.log((1 - elsewhere) * here + elsewhere) + height + likeness
+    return math.log((1 - elsewhere) * here + over_stranger * elsewhere) + height + likeness
 
 
 def _score_look(known: np.ndarray | None, new: np.ndarray | None) -> float:

@@ -8,8 +8,8 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.geometry import Pose, angles_deg
 
 # Errors that last from frame to frame, which the filter cannot know of.
-CENTRE_BIAS_M, TURNED_BIAS_M = 0.007, 0.025  # where on a face its centre is: from the front, and from the side
-HEARING_BIAS = 0.025  # of the range, for anyone not seen
+CENTRE_BIAS_M, TURNED_BIAS_M = 0.005, 0.022  # where on a face its centre is: from the front, and from the side
+HEARING_BIAS = 0.015  # of the range, for anyone not seen
 
 
 def describe(track: Track, ahead_s: float, pose: Pose, array: MicrophoneArray | None) -> Person:

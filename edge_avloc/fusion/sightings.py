@@ -4,6 +4,7 @@ A face that is nobody yet is a *prospect*. So is a portrait, which is remembered
 Prospects are followed, but own no sound.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -25,10 +26,10 @@ ScoreVoice = Callable[[Track, np.ndarray, Pose], float]  # log odds that a face 
 class Sightings:
     def __init__(self, ids: Iterator[int], score_voice: ScoreVoice) -> None:
         self.prospects: list[Track] = []
-        self._ids, self._score_voice = ids, score_voice
+        self._ids, self._score_voice, self._turns = ids, score_voice, itertools.count()
 
-    def expectations(self, people: list[Track], pose: Pose, turn: int) -> list[Expectation]:
-        """Those who are in sight, then those who are missing, each of whom comes first in `turn`."""
+    def expectations(self, people: list[Track], pose: Pose) -> list[Expectation]:
+        """Those who are in sight, then those who are missing, each of whom comes first in turn."""
         in_sight = [
             Expectation(pose.to_head(track.position), track.face.key, track.existence.is_undecided)
             for track in people + self.prospects
@@ -39,7 +40,7 @@ class Sightings:
             for track in people
             if not track.face and track.is_listed and (track.has_range or track.voice.speaking)
         ]
-        first = turn % max(len(missing), 1)
+        first = next(self._turns) % max(len(missing), 1)
         return in_sight + missing[first:] + missing[:first]
 
     def take(self, people: list[Track], seen: Seen, pose: Pose, doubt_rad: float) -> None:
@@ -59,12 +60,12 @@ class Sightings:
 
     def _adopt(self, people: list[Track], faces: list[Sighting], pose: Pose, t: float, doubt_rad: float) -> None:
         """Gives each new face to the likeliest track that has lost its own, or to a new prospect."""
-        missing = [track for track in people + self.prospects if not track.face and track.has_range]
+        missing = [track for track in people + self.prospects if _is_missing(track) and track.has_range]
         scores = {
             (track, face): identity.score_face(track, face, pose, t, doubt_rad) for track in missing for face in faces
         }
         for (track, face), score in sorted(scores.items(), key=lambda item: -item[1]):
-            if score > 0 and face in faces and not track.face and track.existence:
+            if score > 0 and face in faces and _is_missing(track) and track.existence:
                 faces.remove(face)
                 track.face = face
                 track.reappear(pose.to_world(face.position_m), t)
@@ -118,6 +119,11 @@ class Sightings:
         if old and score(old) > 0:
             new.succeed(old)
             people.remove(old)
+
+
+def _is_missing(track: Track) -> bool:
+    """Points that the detector has disowned may be holding on to the wall."""
+    return not track.face or bool(track.existence and track.existence.has_failed)
 
 
 def _memory_s(prospect: Track) -> float:

@@ -15,16 +15,18 @@ from edge_avloc.fusion.talkers import Moment, Talkers
 from edge_avloc.fusion.track import Track
 from edge_avloc.observations.heard import Heard
 from edge_avloc.observations.seen import Expectation, Seen
+from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.geometry import Pose
 
 MAX_TRACKS = 48
 HAZY_POSE_RAD = 0.05  # so much doubt in the pose is as bad as the worst picture
+NEIGHBOURS_RAD = math.radians(15)
 BRISK_MPS = 0.6
 NO_POINTS = np.empty((0, 3))
 
 
 class Tracker:
-    """Each window: `advance`, then `see` if there was a picture, then `fuse`."""
+    """Each window: `advance` and `see` if there is a picture; then `advance`, `fuse` and `age`."""
 
     def __init__(self, speaking: SpeakingModel | None) -> None:
         self.tracks: list[Track] = []
@@ -41,19 +43,32 @@ class Tracker:
     def clustering(self) -> Clustering:
         return self.talkers.clustering
 
+    @property
+    def array(self) -> MicrophoneArray | None:
+        """The microphones that tell directions, if any do."""
+        return self.clustering.array if self.is_directional else None
+
     def advance(self, t: float) -> None:
-        if t > self.t:
+        """A picture fixes the moment for its whole window, though the sound's is a little later."""
+        if t > self.t and not self._seen:
             for track in self.tracks + self._sightings.prospects:
                 track.advance(t - self.t)
-        self.t, self._seen = max(t, self.t), None
+            self.t = t
 
     @property
     def is_restless(self) -> bool:
         """Whether someone in sight moves too fast to be left unwatched for a window."""
         return any(track.face and math.hypot(*track.velocity[:2]) > BRISK_MPS for track in self.tracks)
 
-    def expectations(self, pose: Pose, turn: int) -> list[Expectation]:
-        return self._sightings.expectations(self.tracks, pose, turn)
+    @property
+    def has_neighbours(self) -> bool:
+        """Whether two people in sight are so nearly in one direction that their lips must tell them apart."""
+        faces = [track.face.position_m for track in self.tracks if track.face]
+        azimuths = sorted(math.atan2(y, x) for x, y, _ in faces)
+        return any(right + NEIGHBOURS_RAD > left for right, left in itertools.pairwise(azimuths))
+
+    def expectations(self, pose: Pose) -> list[Expectation]:
+        return self._sightings.expectations(self.tracks, pose)
 
     def lose_sight(self) -> None:
         for track in self.tracks + self._sightings.prospects:
@@ -74,6 +89,7 @@ class Tracker:
         for n, track in enumerate(self.clustering.tracks):
             self._update(n, track, now)
         self.talkers.identify(self.tracks, now)
+        self._seen = None
 
     def _update(self, n: int, track: Track, now: Moment) -> None:
         if track.face and not self._seen:  # between two pictures, the last one still knows better than the sound

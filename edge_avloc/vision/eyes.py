@@ -25,8 +25,8 @@ from edge_avloc.vision.search import Search
 from edge_avloc.vision.view import View
 from edge_avloc.windows.window import Frame
 
-REST_S = 2.4 * WINDOW_S  # so a calm scene is looked at in every third window
-LIVELY_REST_S = 1.4 * WINDOW_S  # and in every second while someone talks or strolls
+# How long a calm scene goes unwatched: so it is looked at in every second, third or fourth window.
+LIVELY_REST_S, REST_S, EMPTY_REST_S = (windows * WINDOW_S for windows in (1.4, 2.4, 3.4))
 STROLL_MPS = 0.15
 SURPRISE_M = 0.04  # a face this far from where it was expected is looked at again at once
 LOOK_AGAIN_S = 0.3  # between looks for those who have been missing for a while
@@ -65,10 +65,10 @@ class Eyes:
         """Whether a whole head there would be in view."""
         return bool(self.optics and self.optics.sees(point_m, HEAD_MARGIN_M))
 
-    def is_due(self, t: float, is_talk: bool) -> bool:
-        """Whether a picture taken at `t` could show anything that the last did not foretell. Talk makes lips matter."""
-        is_lively = (self._faces or self._missing) and (is_talk or self._has_walkers)
-        return not self._is_calm or t >= self._looked_t + (LIVELY_REST_S if is_lively else REST_S)
+    def is_due(self, t: float, needs_lips: bool) -> bool:
+        """Whether a picture taken at `t` could show anything that the last did not foretell."""
+        rest_s = LIVELY_REST_S if needs_lips or self._has_walkers else REST_S
+        return not self._is_calm or t >= self._looked_t + (rest_s if self._faces or self._missing else EMPTY_REST_S)
 
     def open(self, frame: Frame) -> View | None:
         """None if it is corrupt. Grey serves for following faces, but the detector does better in colour."""
@@ -100,9 +100,11 @@ class Eyes:
             between = frames_to_read(view, lips_in, self._looked_t) if len(faces) > 1 else []  # one mouth has no rival
             for face in faces:
                 face.read_lips(between)
-        doubted = [face for face in faces if expected[face].is_doubted]
+        slipped = [face for face in faces if face.may_have_slipped]
+        doubted = [face for face in faces if expected[face].is_doubted or face in slipped]
         for face in doubted:
             face.check(view, self.detector)
+        faces = [face for face in faces if face not in slipped or face.confirmed_t == view.t]
         lost = [each for face, each in expected.items() if face not in faces]
         new = self._find(view, lost, [each for each in expectations if each.key is None], faces)
 
@@ -145,7 +147,7 @@ class Eyes:
         for each in lost:
             self._search.owe(each.position_m)
         self._missing = [each for each in lost + missing if view.optics.sees(each.position_m)]
-        guesses = self._search.owed(view)
+        guesses = self._search.owed(view, has_time=not known)
         if lost or view.t >= self._look_again_t or self._shift.tremor_rad is None:
             self._look_again_t = view.t + LOOK_AGAIN_S
             places = [each.position_m for each in self._missing if each.has_range]

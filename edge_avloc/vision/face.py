@@ -30,7 +30,10 @@ SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers th
 
 DETECTOR_GAIN = 0.3  # the detector's centre jitters, and the points' drifts slowly
 SIZE_NOISE, SIZE_DRIFT, GROWTH_ERROR = 0.03, 0.008, 0.5  # the same for its size: a check's, a look's, and a growth's
-CHECK_S = (0.3, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
+SIZE_GATE = 4.0  # standard deviations: a check that is further off shows that the points have drifted
+CHECK_S = (0.4, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
+LOOK_EVERY = 3  # checks, between descriptions of its appearance
+SLIPPED = 0.6
 ALIKE = 0.8  # the correlation below which a face has turned or been covered since its last check
 
 
@@ -54,6 +57,8 @@ class Face:
         """Finds the face near where it is `expected`. False if it is gone or hidden."""
         if expected[0] < NEAREST_M:
             return False
+        if not self.source.measures:  # or the filter would take its own guess of their speed for a measurement
+            expected = view.optics.at_depth(expected, math.sqrt(expected[0] * self.position[0]))
         before, then = self._square, (self._t, self.position, self._square)
         rough = moved(expected, _rough_shift(before, view.patch(expected, AROUND_SIZE, pixel_m=2 * PIXEL_M)))
         square = view.patch(rough, (SQUARE_PX, SQUARE_PX))
@@ -68,6 +73,11 @@ class Face:
         self._then, self._moves = then, ()
         self._lips = lip_motion(before, self._square) if self.confirmations else None
         return True
+
+    @property
+    def may_have_slipped(self) -> bool:
+        """Just after `follow`: whether what it found is so unlike the face before that it may be something else."""
+        return _likeness(self._square, self._then[2]) < SLIPPED
 
     def read_lips(self, between: list[View]) -> None:
         """Just after `follow`. `between` are frames since the picture before, in which the face is on its way."""
@@ -95,13 +105,15 @@ class Face:
             self.confirmations, self.confirmed_t, self._facing = self.confirmations + 1, view.t, found.facing
             position = self.position + max(DETECTOR_GAIN, 1 / self.confirmations) * (found.position - self.position)
             if not self.source.measures:
+                surprise = math.log(FACE_HEIGHT_M / found.height_m)
+                self._size_variance = max(self._size_variance, (surprise / SIZE_GATE) ** 2)
                 gain = self._size_variance / (self._size_variance + SIZE_NOISE**2)
                 self._size_variance *= 1 - gain
-                position = view.optics.at_depth(position, position[0] * (FACE_HEIGHT_M / found.height_m) ** gain)
+                position = view.optics.at_depth(position, position[0] * math.exp(gain * surprise))
             self._centres = self._centres + (position - self.position)
             self._recentre(view, position)
             self._mouth_px = tuple(np.add(found.mouth_px, (position - found.position)[1:] / PIXEL_M))
-            self._appearance = appearance.describe(view, position) if self.confirmations % 2 else None
+            self._appearance = appearance.describe(view, position) if self.confirmations % LOOK_EVERY == 1 else None
         self._checked_square = self._square
 
     def sighting(self, view: View, tremor_rad: float | None) -> Sighting:
@@ -146,8 +158,11 @@ class Face:
         self._t, self.position, self._square = view.t, position, view.patch(position, (SQUARE_PX, SQUARE_PX))
 
     def _has_changed(self) -> bool:
-        now, then = (square[6:-6, 9:-9] for square in (self._square, self._checked_square))
-        return bool(cv2.matchTemplate(now, then, cv2.TM_CCOEFF_NORMED)[0, 0] < ALIKE)
+        return _likeness(self._square, self._checked_square) < ALIKE
+
+
+def _likeness(first: np.ndarray, second: np.ndarray) -> float:
+    return float(cv2.matchTemplate(first[6:-6, 9:-9], second[6:-6, 9:-9], cv2.TM_CCOEFF_NORMED)[0, 0])
 
 
 def _rough_shift(square: np.ndarray, around: np.ndarray) -> tuple[int, int]:

@@ -60,7 +60,7 @@ class Disparity:
     measures = True
     NOISE_PX = 0.12
     UNSEEN_SHIFT_RAD = 0.001  # 0.4 px at 640 px across
-    SIDEWAYS_SHARE = 0.7  # of the shift up or down: whatever caused that will have caused some sideways too
+    SIDEWAYS_SHARE = 0.6  # of the shift up or down: whatever caused that will have caused some sideways too
     SHIFT_MEMORY = 30  # measurements
     LEARN_EVERY_S = 1.0
     EDGE_LEVELS = 12.0

@@ -20,13 +20,13 @@ from edge_avloc.vision.view import View
 
 COLUMN_RAD = CELL_PX / PX_PER_RAD
 FINE_SPAN = 3.5  # a strip finds faces up to this many times the smallest; a coarse view finds the nearer ones
-MARGIN = 4  # columns beside a strip, so that a face at its edge is whole
+MARGIN, DEEP_MARGIN = 4, 2  # columns beside a strip, so that a face at its edge is whole
 DEEPER = 1.5  # the scale of a deep strip, over that of a usual one
 JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides from the detector, the next may show
-IDLE_S, IDLE_GROWTH = (0.5, 4.0), 1.3  # between searches while nothing calls for one, and how that lengthens
-COARSE_EVERY_S = 0.4
+IDLE_S, IDLE_GROWTH = (0.6, 4.0), 1.5  # between searches while nothing calls for one, and how that lengthens
+COARSE_EVERY_S = 0.6
 VOICE_S = (0.4, 5.0)  # between searches for a voice's face: at first, and once they have long been in vain
-PATIENCE_S, PATIENCE_SHARE = (0.1, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
+PATIENCE_S, PATIENCE_SHARE = (0.2, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
 SMEARING_RAD_S = 0.9  # a search during so fast a turn must be made again
 MONOCHROME_LEVELS = 2.0
 
@@ -54,14 +54,15 @@ class Search:
         if slid := int(self._slid):
             self._slid -= slid
             self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
-            self._searched_t = _slide(self._searched_t, slid, t - IDLE_S[1])
+            self._searched_t = _slide(self._searched_t, slid, t - PATIENCE_S[0] / 2)
             self._idle_s = min(self._idle_s, 3 * IDLE_S[0])
         self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
         self._owed |= changed
 
     def owe(self, position: np.ndarray) -> None:
         """Someone was lost there, and may be anywhere near."""
-        self._owed[max(self._column(position) - 2 * MARGIN, 0) : max(self._column(position) + 2 * MARGIN, 0)] = True
+        near = slice(*(max(self._column(position) + side * 2 * MARGIN, 0) for side in (-1, 1)))
+        self._owed[near], self._searched_t[0, near] = True, self._t - 2 * PATIENCE_S[1]
 
     def is_owed(self, t: float) -> bool:
         return bool(t >= self._rested_t and self._owed.any() and self._due(t).any())
@@ -69,14 +70,13 @@ class Search:
     def is_idle_due(self, t: float) -> bool:
         return t >= max(self._idle_t, self._rested_t)
 
-    def owed(self, view: View) -> list[Guess]:
-        """The faces where something has changed or come into view."""
+    def owed(self, view: View, has_time: bool) -> list[Guess]:
+        """The faces where something has changed or come into view. With nobody to follow, it `has_time` for all."""
         if not self.is_owed(view.t):
             return []
         due = self._due(view.t)
-        if due.all() and not self._is_smeared:  # the first picture, or the first after darkness: everyone is new
-            return self._strip(view, 0, len(due), deep=False) + self._coarse(view)
-        return self._owed_strip(view, due) + self._coarse(view)
+        width = len(due) if has_time and not self._is_smeared else self._width(view, deep=False)
+        return self._owed_strip(view, due, width) + self._coarse(view)
 
     def idle(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
         """The faces that the usual search may have missed. `voices` are the places of talkers who have no face."""
@@ -91,10 +91,9 @@ class Search:
         patience_s = np.minimum(PATIENCE_S[0] + PATIENCE_SHARE * self._unrest_s, PATIENCE_S[1])
         return self._owed & (t - self._searched_t[0] > patience_s)
 
-    def _owed_strip(self, view: View, due: np.ndarray) -> list[Guess]:
+    def _owed_strip(self, view: View, due: np.ndarray, width: int) -> list[Guess]:
         """The most that one strip covers of what has waited longest."""
         oldest = int(np.where(due, self._searched_t[0], math.inf).argmin())
-        width = self._width(view, deep=False)
         near = np.flatnonzero(due[max(oldest - width + 1, 0) : oldest + 1])
         start = max(oldest - width + 1, 0) + int(near[0])
         return self._strip(view, start, start + int(np.flatnonzero(due[start : start + width])[-1]) + 1, deep=False)
@@ -116,7 +115,7 @@ class Search:
     def _width(self, view: View, deep: bool) -> int:
         """In columns, of a strip that the detector can afford."""
         column_px = 2 * self._optics.cylinder.reach[1] * COLUMN_RAD * self._px_per_rad(view, deep) ** 2
-        return max(int(self._detector.pixels_per_window / column_px) - 2 * MARGIN, MARGIN)
+        return max(int(self._detector.pixels_per_window / column_px) - 2 * (DEEP_MARGIN if deep else MARGIN), MARGIN)
 
     def _px_per_rad(self, view: View, deep: bool) -> float:
         sample = view.colour[::32, ::32]
@@ -125,13 +124,13 @@ class Search:
         return min(enough, 2 * self._optics.focal_px) * DEEPER**deep
 
     def _strip(self, view: View, start: int, stop: int, deep: bool) -> list[Guess]:
-        start, reach_rad = max(start, 0), self._optics.cylinder.reach[0]
+        start, reach_rad, margin = max(start, 0), self._optics.cylinder.reach[0], DEEP_MARGIN if deep else MARGIN
         self._owed[start:stop] &= self._is_smeared
         self._searched_t[int(deep), start:stop] = view.t
         px_per_rad = self._px_per_rad(view, deep) * JITTER[self._searches % len(JITTER)]
         self._searches, self._rested_t = self._searches + 1, view.t + self._detector.rest_s
-        start_rad = max((start - MARGIN) * COLUMN_RAD - reach_rad, -reach_rad)
-        stop_rad = min((stop + MARGIN) * COLUMN_RAD - reach_rad, reach_rad)
+        start_rad = max((start - margin) * COLUMN_RAD - reach_rad, -reach_rad)
+        stop_rad = min((stop + margin) * COLUMN_RAD - reach_rad, reach_rad)
         largest_px = 1.2 * FINE_SPAN * FACE_HEIGHT_M / FARTHEST_M * px_per_rad
         return self._detect(view, start_rad, stop_rad, px_per_rad, largest_px) if start_rad < stop_rad else []
 

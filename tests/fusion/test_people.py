@@ -40,7 +40,8 @@ class Room:
     def __init__(self, folder, seed=0):
         self.pipeline = Pipeline(write_rig(Scene(), folder), Scene().size)
         self.rng, self.t = np.random.default_rng(seed), 0.0
-        self.eyes = self.pipeline.eyes = self.pipeline.monitors.camera = KnownFaces(self.rng)
+        self.eyes = self.pipeline.eyes = self.pipeline.looking.eyes = KnownFaces(self.rng)
+        self.pipeline.looking.monitor = self.eyes
 
     def run(self, seconds, places, head=lambda t: (0, 0), base=lambda t: (0, 0, 0), odometry=None):
         """`places(t)` maps people to where they are on the floor. Returns the last snapshot."""

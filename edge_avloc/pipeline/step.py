@@ -1,4 +1,4 @@
-"""Windows in, snapshots out: the one path that live runs, replays, the demo and the tests share."""
+"""One step, from a window to its snapshot."""
 
 import math
 import secrets
@@ -18,19 +18,16 @@ from edge_avloc.monitors.door import CameraMonitor, Monitors
 from edge_avloc.monitors.microphones import MicrophoneMonitor
 from edge_avloc.observations.heard import Heard
 from edge_avloc.observations.seen import Seen
+from edge_avloc.pipeline.looking import Looking
 from edge_avloc.rig.calibration import Calibration, Size, load_calibration
 from edge_avloc.rig.settings import Rig
 from edge_avloc.robot.state import Robot
 from edge_avloc.runtime import models
 from edge_avloc.runtime.warm_up import load_kernels
 from edge_avloc.vision.eyes import Eyes
-from edge_avloc.vision.view import View
-from edge_avloc.windows.window import Frame, Window
+from edge_avloc.windows.window import Window
 
-SIGHT_LASTS_S = 0.3  # without a new frame, as from a slow camera
-TIDY_S = 0.4  # the longest that chores wait for a window without a picture
 SOUND_TIMING_S = 0.02  # a window's sound is spread in time, so a head that turns smears it
-SNAP_RAD_S, ALERT_S = 0.8, 8.0  # a head that has turned so fast may do so again, and no picture is skipped for a while
 
 
 class Pipeline:
@@ -53,14 +50,13 @@ class Pipeline:
         self.ears = Ears(rig.microphones, speech) if rig.microphones else None
         self.tracker = Tracker(SpeakingModel(self.ears.gate.detector.name) if self.ears else None)
         self.monitors = Monitors(rig, self.eyes.detector if self.eyes else None)
-        self.seen: Seen | None = None  # in the last picture; None while the camera is blind
-        self.heard: Heard | None = None
         self.robot = Robot()
+        self.looking = None
+        if self.eyes and self.monitors.camera:
+            self.looking = Looking(self.eyes, self.monitors.camera, self.robot, self.tracker)
+        self.heard: Heard | None = None  # in the last step
         self._run_id, self._seq = secrets.token_hex(4), -1
         self._speaker: Track | None = None
-        self._frame_t = self._alert_t = -math.inf
-        self._untidy: View | None = None
-        self._tidied_t = math.inf
 
     def step(self, window: Window) -> Snapshot:
         """Advance to `window.end_t`. Reads no device or socket, and no clock but to time itself."""
@@ -68,8 +64,10 @@ class Pipeline:
         robot, tracker, end_t = self.robot, self.tracker, window.end_t
         self._seq += 1
         robot.hear_from(window.controls, end_t)
-        self._look(window.frames, end_t)
-        self._listen(window)
+        turn_rate = robot.turn_rate(end_t - LAG_S)
+        if self.looking:
+            self.looking.step(window, bool(self.heard and self.heard.speech.is_open), turn_rate)
+        self._listen(window, turn_rate)
         self.monitors.poses.update(robot)
         pose = robot.pose(end_t)
         tracker.age(WINDOW_S, pose, self.eyes.sees if self.eyes and self.seen else None)
@@ -79,11 +77,7 @@ class Pipeline:
             listed = report.nearest(listed, pose.origin, MAX_PEOPLE)
             health.warnings.append(f"There are more than {MAX_PEOPLE} people; only the nearest are listed.")
         self._speaker = speaker = choose_speaker(self._speaker, listed, end_t)
-        ahead_s, array, head = (
-            end_t - tracker.t,
-            tracker.clustering.array if tracker.is_directional else None,
-            robot.head(end_t),
-        )
+        ahead_s, array, head = end_t - tracker.t, tracker.array, robot.head(end_t)
         return Snapshot(
             run_id=self._run_id,
             seq=self._seq,
@@ -98,6 +92,11 @@ class Pipeline:
             compute_ms=round(1000 * (time.thread_time() - started_s + window.capture_s), 3),
         )
 
+    @property
+    def seen(self) -> Seen | None:
+        """In the last picture. None while the camera is blind."""
+        return self.looking.seen if self.looking else None
+
     def internals(self) -> Internals:
         """The last step's observations and their assignments."""
         project = self.eyes.optics.frame_pixels if self.eyes and self.eyes.optics else None
@@ -109,57 +108,13 @@ class Pipeline:
         """The code of each fault that stands, with its cause and remedy."""
         return self.monitors.faults
 
-    def _look(self, frames: list[Frame], end_t: float) -> None:
-        frame, reads_lips = (
-            frames[-1] if frames and frames[-1].t > self._frame_t else None,
-            self.tracker.floor.reads_lips,
-        )
-        eyes, watch, robot, tracker = self.eyes, self.monitors.camera, self.robot, self.tracker
-        is_urgent = reads_lips or end_t < self._alert_t or tracker.is_restless or (watch and watch.faults)
-        is_talk = bool(self.heard and self.heard.speech.is_open)
-        self._frame_t = frame.t if frame else self._frame_t
-        if not (eyes and watch and frame and (is_urgent or eyes.is_due(frame.t, is_talk))):
-            tracker.advance(end_t - LAG_S)
-            if self.seen and end_t - self._frame_t > SIGHT_LASTS_S:
-                self._go_blind(end_t)
-            self._tidy_up()
-            return
-        tracker.advance(frame.t)
-        view = eyes.open(frame)
-        if not watch.is_usable(view) or not view:
-            self._go_blind(frame.t)
-            return
-        robot.look(frame.t, eyes.turn(view, robot.expected_turn(frame.t)))
-        pose = robot.pose(frame.t)
-        self.seen = eyes.look(view, tracker.expectations(pose, self._seq), frames if reads_lips else None)
-        tracker.see(self.seen, pose, robot.doubt_rad(frame.t))
-        watch.compare(self.seen)
-        self._untidy, self._tidied_t = view, min(self._tidied_t, frame.t)
-        if frame.t > self._tidied_t + TIDY_S:
-            self._tidy_up()
-
-    def _tidy_up(self) -> None:
-        """What the last picture left to do is put off to a window without one, so that no window is slow."""
-        if self.eyes and self.monitors.camera and self.seen and self._untidy:
-            self.eyes.tidy_up(self._untidy)
-            self.monitors.camera.examine(self._untidy, self.seen)
-            self._tidied_t, self._untidy = self._untidy.t, None
-
-    def _go_blind(self, t: float) -> None:
-        assert self.eyes
-        self.seen = None
-        self.eyes.blink()
-        self.robot.look(t, None)
-        self.tracker.lose_sight()
-
-    def _listen(self, window: Window) -> None:
+    def _listen(self, window: Window, turn_rate: float) -> None:
         robot, watch, end_t, heard_t = self.robot, self.monitors.microphones, window.end_t, window.end_t - LAG_S
-        audible, turn_rate = robot.is_audible(end_t), robot.turn_rate(heard_t)
-        self._alert_t = end_t + ALERT_S if turn_rate > SNAP_RAD_S else self._alert_t
-        self.heard = None
+        audible, self.heard = robot.is_audible(end_t), None
         if self.ears and watch and window.sound:
             self.heard = self.ears.listen(window.sound, window.missed_sound, watch.check(window.sound), audible)
         blur_rad = math.hypot(SOUND_TIMING_S * turn_rate, robot.doubt_rad(heard_t))
+        self.tracker.advance(heard_t)
         now = Moment(self.tracker.t, end_t, robot.pose(heard_t), turn_rate, blur_rad, audible)
         self.tracker.fuse(self.heard, robot.bearings(), now)
         if watch:
