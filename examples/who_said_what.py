@@ -8,8 +8,7 @@ import sys
 
 from transformers import pipeline
 
-from edge_avloc import Client
-from edge_avloc.events import Utterance
+from edge_avloc import Client, Utterance
 
 recognise = pipeline("automatic-speech-recognition", "openai/whisper-base")
 
