@@ -14,7 +14,8 @@ else:
     Samples = Any  # so that a client without voices needs no NumPy
 
 LEAD_S = 3 * WINDOW_S  # the first syllable comes before the decision that someone speaks
-TAIL_S = WINDOW_S  # and the last may trail off after it
+NEWCOMER_LEAD_S = 6 * WINDOW_S  # a new voice must first be found, and prove to be speech
+TAIL_S = WINDOW_S  # the last syllable may trail off after the decision
 PAUSE_S = 4 * WINDOW_S  # ends a turn: longer than a breath, and short enough for a robot to answer
 SURE_WINDOWS = 2  # of speech; one alone is a flicker
 SKIPPED_S = 2.0  # a turn outlasts this much of skipped windows, as on a busy board
@@ -37,7 +38,7 @@ class Departure(_PersonEvent, frozen=True):
 
 
 class SpeechStart(_PersonEvent, frozen=True):
-    """Someone has begun a turn. Its `Utterance` follows when it is over."""
+    """Someone has begun a turn. Its `Utterance` follows when it is over, unless its sound proves to be an echo."""
 
 
 class Utterance(Struct, frozen=True, tag=True):
@@ -94,10 +95,10 @@ class Turns:
 
         events += self._depart(self._people.keys() - {person.id for person in snapshot.people})
         for person in snapshot.people:
-            if person.id not in self._people:
+            if is_new := person.id not in self._people:
                 events.append(Arrival(person.id, self._t, person))
             self._people[person.id] = person
-            events += self._follow(person)
+            events += self._follow(person, NEWCOMER_LEAD_S if is_new else LEAD_S)
         return events
 
     def finish(self) -> list[Event]:
@@ -126,12 +127,12 @@ class Turns:
             event for id_ in sorted(ids) for event in (*self._end(id_), Departure(id_, self._t, self._people.pop(id_)))
         ]
 
-    def _follow(self, person: Person) -> list[Event]:
+    def _follow(self, person: Person, lead_s: float) -> list[Event]:
         turn = self._turns.get(person.id)
         if not self._is_speaking(person):
             return self._end(person.id) if turn and self._t - turn.spoke_t > PAUSE_S - WINDOW_S / 2 else []
         if not turn:
-            start_t = min(self._previous_t, self._t - WINDOW_S) - LEAD_S
+            start_t = min(self._previous_t, self._t - WINDOW_S) - lead_s
             turn = self._turns[person.id] = Turn(person.id, max(start_t, self._known_from_t))
         turn.spoken.append((self._t, person))
         events: list[Event] = []

@@ -10,6 +10,7 @@ oldest is then settled, and only its sums are kept. So a late decision still cou
 
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -44,6 +45,13 @@ class Block:
     powers: dict[int, np.ndarray] = field(default_factory=dict)  # (BINS)
 
 
+class Piece(NamedTuple):
+    """One block of someone's voice, as the first microphone hears them."""
+
+    spectra: np.ndarray  # (FRAMES, BINS)
+    rivals_energy: float = 0.0  # of the other people's voices, which were taken out
+
+
 class Cutter:
     """All that one microphone allows: a voice is simply its sound."""
 
@@ -71,9 +79,8 @@ class Cutter:
         """How much of the newest block's sound is known to be theirs."""
         return 0.0
 
-    def voice(self, id_: int, block: Block) -> np.ndarray:
-        """(FRAMES, BINS): that person, as the first microphone hears them."""
-        return block.spectra[:, 0]
+    def voice(self, id_: int, block: Block) -> Piece:
+        return Piece(block.spectra[:, 0])
 
 
 class Separator(Cutter):
@@ -106,7 +113,7 @@ class Separator(Cutter):
     def share(self, id_: int) -> float:
         return float(self.pending[-1].masks[id_][:, SPEECH_BINS].mean())
 
-    def voice(self, id_: int, block: Block) -> np.ndarray:
+    def voice(self, id_: int, block: Block) -> Piece:
         covariances = {k: self._sources[k].covariance * algebra.outer(self._steering(k, block)) for k in block.masks}
         own = covariances.pop(id_)
         others = np.sum([block.powers[k] * covariance for k, covariance in covariances.items()], axis=0)
@@ -114,7 +121,9 @@ class Separator(Cutter):
         columns = algebra.solve(factor, own.conj())  # a Hermitian matrix's columns are its rows' conjugates
         beam = columns[:1] / algebra.diagonal(columns).sum(axis=0)  # as Souden, Benesty and Affes (2010) write MVDR
         gain = np.maximum(cv2.blur(block.masks[id_], SMOOTHING), MASK_FLOOR) ** MASK_POWER
-        return algebra.apply(beam, block.spectra)[:, 0] * gain
+        rivals = sum(block.masks[k] for k in block.active - {NOISE, ROBOT, id_})
+        rivals_energy = float(np.sum(rivals * np.abs(block.spectra[:, 0]) ** 2))
+        return Piece(algebra.apply(beam, block.spectra)[:, 0] * gain, rivals_energy)
 
     def _em_step(self, ids: list[int], blocks: list[Block], settled_frames: int) -> None:
         """The arrays are (sources, frames, BINS)."""

@@ -77,5 +77,5 @@ def steering(array: MicrophoneArray, point_m: np.ndarray) -> np.ndarray:
     """(microphones, BINS): the direct path's phase at each microphone, against the first."""
     size = len(array.positions_m)
     from_first, delays_s = np.array([(0, m) for m in range(size)]), np.empty(size)
-    fill_itds(point_m, array.positions_m, from_first, array.on_head, delays_s, np.empty((size, 3)))
+    fill_itds(point_m, array.mounted_m, from_first, array.on_head, delays_s, np.empty((size, 3)))
     return np.exp(-2j * np.pi * delays_s[:, None] * HERTZ * array.stretch(HERTZ)).astype(np.complex64)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from edge_avloc.events import Event, Turn, Turns, Utterance
 from edge_avloc.messages import WINDOW_S, Person, Snapshot
 from edge_avloc.rig.acoustics import MicrophoneArray
-from edge_avloc.voices.separator import ROBOT, Block, Cutter, Separator
+from edge_avloc.voices.separator import ROBOT, Block, Cutter, Piece, Separator
 from edge_avloc.voices.spectra import BINS, BLOCK, FRAMES, RATE_HZ, synthesis
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 VOICE_RANGE_M = 1.5  # of someone who is only heard; it hardly matters
 STILL_SPEAKING_SHARE = 0.3  # of the cells; someone silent is given less by chance
+ECHO_SHARE = 0.01  # of its rivals' energy: a voice that comes out fainter is an echo of theirs
 QUIET_SAMPLES = RATE_HZ // 8  # a pause between words is at least this long; a stop within one is shorter
 
 
@@ -43,11 +44,14 @@ class Voices(Turns):
         self._separator = Cutter()
         self._blocks = 0  # so far
         self._heard_t = -math.inf  # when the last of them ended
-        self._settled: dict[int, dict[int, np.ndarray]] = {}  # by person and block, the spectra of each open turn
+        self._settled: dict[int, dict[int, Piece]] = {}  # of each open turn, by person and block
 
     def hear(self, moment: Moment) -> list[Event]:
         self._moment = moment
-        return self.step(moment.snapshot)
+        return _without_echoes(self.step(moment.snapshot))
+
+    def finish(self) -> list[Event]:
+        return _without_echoes(super().finish())
 
     def _listen(self, snapshot: Snapshot) -> None:
         samples, array = self._moment.samples, self._moment.array
@@ -92,32 +96,42 @@ class Voices(Turns):
         return self._separator.share(person.id) > STILL_SPEAKING_SHARE
 
     def _best_pause_t(self, turn: Turn, from_t: float, to_t: float) -> float:
-        energy = np.cumsum(self._samples(turn.id, from_t, to_t) ** 2, dtype=float)
+        energy = np.cumsum(self._samples(self._pieces(turn.id, from_t, to_t), from_t, to_t) ** 2, dtype=float)
         quietest = int(np.argmin(energy[QUIET_SAMPLES:] - energy[:-QUIET_SAMPLES]))
         return from_t + (quietest + QUIET_SAMPLES / 2) / RATE_HZ
 
     def _utterance(self, turn: Turn, end_t: float) -> Utterance:
+        """It gets no samples if it proves to be an echo."""
         utterance = super()._utterance(turn, end_t)
-        samples = self._samples(turn.id, utterance.start_t, utterance.end_t)
+        pieces = self._pieces(turn.id, utterance.start_t, utterance.end_t)
         kept_from = self._block_at(end_t)
         self._settled[turn.id] = {n: each for n, each in self._settled.get(turn.id, {}).items() if n >= kept_from}
-        return replace(utterance, samples=samples)
+        own_energy = sum(np.vdot(piece.spectra, piece.spectra).real for piece in pieces)
+        if own_energy < ECHO_SHARE * sum(piece.rivals_energy for piece in pieces):
+            return utterance
+        return replace(utterance, samples=self._samples(pieces, utterance.start_t, utterance.end_t))
 
-    def _samples(self, id_: int, start_t: float, end_t: float) -> np.ndarray:
+    def _pieces(self, id_: int, start_t: float, end_t: float) -> list[Piece]:
         blocks = range(self._block_at(start_t), self._block_at(end_t) + 2)  # frames reach into the next block
-        spectra = self._settled.get(id_, {}) | {
+        pieces = self._settled.get(id_, {}) | {
             block.index: self._separator.voice(id_, block) for block in self._separator.pending if block.index in blocks
         }
-        silence = np.zeros((FRAMES, BINS), np.complex64)
-        samples = synthesis(np.concatenate([spectra.get(index, silence) for index in blocks]))
-        first = self._sample_at(start_t) - blocks.start * BLOCK
-        return samples[first : first + round((end_t - start_t) * RATE_HZ)].clip(-1, 1)
+        silence = Piece(np.zeros((FRAMES, BINS), np.complex64))
+        return [pieces.get(index, silence) for index in blocks]
+
+    def _samples(self, pieces: list[Piece], start_t: float, end_t: float) -> np.ndarray:
+        samples = synthesis(np.concatenate([piece.spectra for piece in pieces]))
+        return samples[self._sample_at(start_t) % BLOCK :][: round((end_t - start_t) * RATE_HZ)].clip(-1, 1)
 
     def _sample_at(self, t: float) -> int:
         return self._blocks * BLOCK - round((self._heard_t - t) * RATE_HZ)
 
     def _block_at(self, t: float) -> int:
         return self._sample_at(t) // BLOCK
+
+
+def _without_echoes(events: list[Event]) -> list[Event]:
+    return [event for event in events if not isinstance(event, Utterance) or event.samples is not None]
 
 
 def _place_m(person: Person) -> np.ndarray:

@@ -26,6 +26,10 @@ def test_a_turn_has_room_for_its_first_syllable_and_outlasts_a_breath():
     assert events[2] == Utterance(1, 0.84, 2.88, facing=True)
 
 
+def test_a_new_voice_gets_more_room_since_it_is_found_later():
+    assert utterances_of(" " * 10 + "#####")[0].start_t < utterances_of("." * 10 + "#####")[0].start_t - 0.3
+
+
 def test_a_flicker_is_no_turn_and_a_pause_ends_one():
     assert utterances_of(".....#.......") == []
     assert len(utterances_of("....####....####....")) == 2

@@ -62,6 +62,12 @@ def test_a_turn_outlasts_a_decision_that_drops_out_under_another_voice():
     assert 4.7 < first.end_t < 5.2
 
 
+def test_a_phantom_beside_a_talker_does_not_repeat_their_words_while_a_quiet_rival_is_kept():
+    loud = HISS + arriving(SECOND, lambda _: 120)
+    for sound, ids in ((loud, [2]), (loud + arriving(0.25 * FIRST, lambda _: 60), [1, 2])):
+        assert [each.id for each in utterances(moments(snapshots(FIRST_LATE, SECOND_ROW), sound))] == ids
+
+
 def test_with_one_microphone_a_monologue_is_simply_cut_at_its_pause():
     sound = np.random.default_rng(0).normal(0, 0.03, (1, 36 * RATE_HZ))
     sound[:, 22 * RATE_HZ : round(22.2 * RATE_HZ)] *= 0.1
