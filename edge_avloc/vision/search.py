@@ -26,7 +26,8 @@ JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides f
 IDLE_S, IDLE_GROWTH = (0.6, 4.0), 1.5  # between searches while nothing calls for one, and how that lengthens
 COARSE_EVERY_S = 0.6
 VOICE_S = (0.4, 5.0)  # between searches for a voice's face: at first, and once they have long been in vain
-PATIENCE_S, PATIENCE_SHARE = (0.2, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
+PATIENCE_S, PATIENCE_SHARE = (0.1, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
+GATHER_S = 0.1  # what slides into view waits a little longer, to be searched in one strip with what follows
 SMEARING_RAD_S = 0.9  # a search during so fast a turn must be made again
 MONOCHROME_LEVELS = 2.0
 
@@ -54,7 +55,7 @@ class Search:
         if slid := int(self._slid):
             self._slid -= slid
             self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
-            self._searched_t = _slide(self._searched_t, slid, t - PATIENCE_S[0] / 2)
+            self._searched_t = _slide(self._searched_t, slid, t + GATHER_S)
             self._idle_s = min(self._idle_s, 3 * IDLE_S[0])
         self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
         self._owed |= changed
