@@ -93,11 +93,12 @@ class Search:
         return self._owed & (t - self._searched_t[0] > patience_s)
 
     def _owed_strip(self, view: View, due: np.ndarray, width: int) -> list[Guess]:
-        """The most that one strip covers of what has waited longest."""
+        """Over what has waited longest, and as much else as it reaches."""
         oldest = int(np.where(due, self._searched_t[0], math.inf).argmin())
-        near = np.flatnonzero(due[max(oldest - width + 1, 0) : oldest + 1])
-        start = max(oldest - width + 1, 0) + int(near[0])
-        return self._strip(view, start, start + int(np.flatnonzero(due[start : start + width])[-1]) + 1, deep=False)
+        first = max(oldest - width + 1, 0)
+        start = first + int(self._owed[first:].argmax())
+        stop = start + int(np.flatnonzero(self._owed[start : start + width])[-1]) + 1
+        return self._strip(view, start, stop, deep=False)
 
     def _voice_strip(self, view: View, voice: np.ndarray) -> list[Guess]:
         is_new = view.t > self._voice_t + VOICE_S[1]
