@@ -15,9 +15,13 @@ lint: $(VENV)/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# The first three need nothing else. The node needs `bash .ci/ros`.
 bench: $(VENV)/product
-	[ ! -d ../shared ] || $(BIN)/pip install --quiet filterpy  # for the baseline
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench.cost
+	$(BIN)/python -m bench.scaling
+	$(BIN)/python -m bench.inputs
+	[ ! -d ../shared ] || $(BIN)/python -m bench.ros --cpu
 
 $(VENV)/product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
