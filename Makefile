@@ -15,13 +15,11 @@ lint: $(VENV)/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The first three need nothing else. The node needs `bash .ci/ros`.
 bench: $(VENV)/product
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench.cost
-	$(BIN)/python -m bench.scaling
-	$(BIN)/python -m bench.inputs
-	[ ! -d ../shared ] || $(BIN)/python -m bench.ros --cpu
+	$(BIN)/python -m bench.interfaces
+	[ ! -d ../shared ] || { bash .ci/ros && $(BIN)/python -m bench.ros --cpu; }
 
 $(VENV)/product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
