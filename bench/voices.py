@@ -225,9 +225,12 @@ def arrays():
     rows = []
     for name in ARRAYS_IN_ENGLISH:
         take = Take.replayed(SHARED / "data/arrays" / name)
-        text = reference(take.first_microphone / np.abs(take.first_microphone).max())["text"]
-        said = re.findall(r"[a-z0-9']+", text.lower())
-        heard = exam.words(take.first_microphone), _words(sorted(take.utterances, key=lambda each: each.start_t))
+        last_t = max(row["t"] for row in take.truth if row["people"][0]["speaking"])
+        cuts = [round((t + 0.5) * RATE_HZ) for _, t in turn_ends(take.truth) if t < last_t]  # or Whisper skips a repeat
+        turns = np.split(take.first_microphone / np.abs(take.first_microphone).max(), cuts)
+        said = re.findall(r"[a-z0-9']+", " ".join(reference(turn)["text"] for turn in turns).lower())
+        raw = [word for turn in turns for word in exam.words(turn)]
+        heard = raw, _words(sorted(take.utterances, key=lambda each: each.start_t))
         rows.append((name, len(said), *(exam.edits(said, words) for words in heard)))
     totals = [sum(column) for column in list(zip(*rows))[1:]]
     print_table(["", "words", "errors: first microphone", "errors: voices"], [*rows, ("all", *totals)])

@@ -44,6 +44,7 @@ class Voices(Turns):
         self._separator = Cutter()
         self._blocks = 0  # so far
         self._heard_t = -math.inf  # when the last of them ended
+        self._last: Snapshot  # and its snapshot
         self._settled: dict[int, dict[int, Piece]] = {}  # of each open turn, by person and block
 
     def hear(self, moment: Moment) -> list[Event]:
@@ -51,6 +52,9 @@ class Voices(Turns):
         return _without_echoes(self.step(moment.snapshot))
 
     def finish(self) -> list[Event]:
+        if self._turns:  # one more block completes the last frames, which would otherwise fade
+            silence = np.zeros((self._separator.microphones, BLOCK), np.float32)
+            self._add(silence, self._heard_t + WINDOW_S, self._last)
         return _without_echoes(super().finish())
 
     def _listen(self, snapshot: Snapshot) -> None:
@@ -64,13 +68,15 @@ class Voices(Turns):
         sound = np.zeros((self._separator.microphones, count * BLOCK), np.float32)
         if samples is not None:
             sound[:, -samples.shape[1] :] = samples[:, -count * BLOCK :]
-        places_m = {person.id: _place_m(person) for person in snapshot.people}
         for later, part in zip(reversed(range(count)), np.hsplit(sound, count)):
-            self._separator.add(self._blocks, part, places_m)
-            self._blocks, self._heard_t = self._blocks + 1, snapshot.t - later * WINDOW_S
-            self._guide(snapshot)
-            if settled := self._separator.advance():
-                self._settle(settled)
+            self._add(part, snapshot.t - later * WINDOW_S, snapshot)
+
+    def _add(self, samples: np.ndarray, end_t: float, snapshot: Snapshot) -> None:
+        self._separator.add(self._blocks, samples, {person.id: _place_m(person) for person in snapshot.people})
+        self._blocks, self._heard_t, self._last = self._blocks + 1, end_t, snapshot
+        self._guide(snapshot)
+        if settled := self._separator.advance():
+            self._settle(settled)
 
     def _guide(self, snapshot: Snapshot) -> None:
         for turn in self._turns.values():

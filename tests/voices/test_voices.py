@@ -77,6 +77,11 @@ def test_with_one_microphone_a_monologue_is_simply_cut_at_its_pause():
     assert np.abs(joined - sound[0, : len(joined)]).max() < 1e-5 and len(joined) > 34.8 * RATE_HZ
 
 
+def test_a_turn_that_the_recording_cuts_short_is_whole_to_its_last_sample():
+    (utterance,) = utterances(moments(snapshots(FIRST_LATE[:30]), FIRST[None], None))
+    assert utterance.end_t == 3.6 and np.abs(utterance.samples - part(FIRST, utterance)).max() < 1e-5
+
+
 def test_skipped_windows_lose_no_sound():
     heard = moments(snapshots(FIRST_LATE), FIRST[None], None)
     for first, last in ((36, 43), (20, 30), (10, 15)):  # at the turn's end, middle and start
