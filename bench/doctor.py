@@ -101,7 +101,7 @@ def swaps(scenes, scratch):
     for n, scene in enumerate(scene for scene in scenes if (scene / "video.avi").exists() and scene.name != "empty"):
         t = first_warnings(miswire.copy_of(scene, scratch / str(n), sound=miswire.rotated)).get("swapped_microphones")
         times, missed = ([*times, t], missed) if t else (times, [*missed, scene.name])
-    print(f"Found in {len(times)}, after a median of {np.median(times):.1f} s. Missed in {missed}.")
+    print(f"Found in {len(times)}, after a median of {np.median(times):.1f} s: {times}. Missed in {missed}.")
 
 
 def calibration(scenes, scratch):
@@ -117,6 +117,16 @@ def calibration(scenes, scratch):
             except InputError as error:
                 line += f"; {str(error).split('. ')[1]}"
         print(line, flush=True)
+
+
+def spacing(scenes, scratch):
+    for n, scene in enumerate(scenes):
+        for scale in (0.75, 1.3):
+            wrong = miswire.copy_of(scene, scratch / f"{n}-{scale}", positions_m=miswire.pair(scene, scale=scale))
+            try:
+                print(scene, printed(calibrate_microphones, wrong, None, wrong / "new.toml").splitlines()[0])
+            except InputError as error:
+                print(scene, str(error).split(". ")[1])
 
 
 def arrays(scenes, scratch):
@@ -141,7 +151,7 @@ def arrays(scenes, scratch):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (good, cost, faults, swaps, calibration, arrays)}
+    parts = {part.__name__: part for part in (good, cost, faults, swaps, calibration, spacing, arrays)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("scenes", type=Path, nargs="+")

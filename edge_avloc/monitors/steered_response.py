@@ -15,6 +15,7 @@ from edge_avloc.runtime.jit import kernel
 
 STEP_S = 15e-6
 MIN_CELLS = 8.0
+ENOUGH_CELLS = 80  # for a clear curve; of many more, only every so many are summed
 OWN_REACH = 1.3  # the way round a sphere, over its diameter
 MAX_EXHAUSTIVE = 4  # microphones, for which `rewirings` gives every order
 Order = tuple[int, ...]  # for each channel, which of the rig's positions its microphone is at
@@ -27,18 +28,19 @@ class SteeredResponse:
         self.array = array
         self._own = round(array.aperture_m / SOUND_MPS / STEP_S)
         self._middle = round(reach * self._own) + 2
+        self._spokes = np.array([(0, m) for m in range(len(array.positions_m))])  # fewer than the pairs, and imply them
 
     def curves(self, itds: Itds) -> np.ndarray | None:
         """(pairs, delays), 0 on average and 1 at the peaks. None if there is too little sound."""
         if itds.reliability.sum() < MIN_CELLS:
             return None
-        curves = self.summed(itds)
+        curves = self.summed(itds, stride=max(len(itds.seconds) // ENOUGH_CELLS, 1))
         return curves / (curves.max(axis=1).mean() + 1e-9)
 
-    def summed(self, itds: Itds) -> np.ndarray:
+    def summed(self, itds: Itds, stride: int = 1) -> np.ndarray:
         """As `curves`, but the higher the more cells agree."""
         curves = np.zeros((len(self.array.pairs), 2 * self._middle + 1), np.float32)
-        _sum_cells(itds.seconds, itds.period_s, itds.reliability, self._own, curves)
+        _sum_cells(itds.seconds, itds.period_s, itds.reliability, stride, self._own, curves)
         return curves
 
     def fits(
@@ -47,7 +49,7 @@ class SteeredResponse:
         """(points, layouts). `lags_s` is (layouts, microphones): how late each channel is recorded."""
         fits = np.zeros((len(points_m), len(layouts_m)))
         lags_s = np.zeros(layouts_m.shape[:2]) if lags_s is None else lags_s
-        _read_curves(curves, points_m, layouts_m, lags_s, self.array.pairs, self.array.on_head, fits)
+        _read_curves(curves, points_m, layouts_m, lags_s, self.array.pairs, self._spokes, self.array.on_head, fits)
         return fits
 
     def likeliest_order(
@@ -103,12 +105,14 @@ def placed(positions_m: np.ndarray, turn_deg: np.ndarray | float, scale: np.ndar
 
 
 @kernel
-def _sum_cells(seconds: np.ndarray, period_s: np.ndarray, weights: np.ndarray, own: int, curves: np.ndarray) -> None:
+def _sum_cells(
+    seconds: np.ndarray, period_s: np.ndarray, weights: np.ndarray, stride: int, own: int, curves: np.ndarray
+) -> None:
     """Each cell adds a bump about 0.8 radians wide at its delay, and at every alias of it."""
     middle = curves.shape[1] // 2
     for p in range(len(curves)):
         curve = curves[p]
-        for k in range(len(seconds)):
+        for k in range(0, len(seconds), stride):
             first = np.float32((seconds[k, p] + middle * STEP_S) / period_s[k])
             step, weight = np.float32(STEP_S / period_s[k]), np.float32(weights[k])
             for d in range(len(curve)):
@@ -132,15 +136,18 @@ def _read_curves(
     layouts: np.ndarray,
     lags_s: np.ndarray,
     pairs: np.ndarray,
+    spokes: np.ndarray,
     on_head: bool,
     fits: np.ndarray,
 ) -> None:
-    itds_s, gradients, last = np.empty(len(pairs)), np.empty((len(pairs), 3)), curves.shape[1] - 1
+    arrivals_s, gradients, last = np.empty(len(spokes)), np.empty((len(spokes), 3)), curves.shape[1] - 1
     for n in range(len(points)):
         for h in range(len(layouts)):
-            fill_itds(points[n], layouts[h], pairs, on_head, itds_s, gradients)
+            fill_itds(points[n], layouts[h], spokes[1:], on_head, arrivals_s[1:], gradients)
+            arrivals_s[0] = 0.0
             for p in range(len(pairs)):
-                itd_s = itds_s[p] + lags_s[h, pairs[p, 1]] - lags_s[h, pairs[p, 0]]
+                i, j = pairs[p, 0], pairs[p, 1]
+                itd_s = arrivals_s[j] + lags_s[h, j] - arrivals_s[i] - lags_s[h, i]
                 place = min(max(last / 2 + itd_s / STEP_S, 0.0), last - 1e-6)
                 d = int(place)
                 fits[n, h] += (curves[p, d] + (place - d) * (curves[p, d + 1] - curves[p, d])) / len(pairs)

@@ -21,7 +21,8 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.settings import Microphones
 
 REPLUG_S = 1.0  # after so long without sound, the microphones may have been wired anew
-EAGER_WINDOWS, WEARY_STRIDE = round(30 / WINDOW_S), 4  # after so much speech without a proof, most windows are skipped
+# Every other window is skipped once the order in use leads by `LIKELY`, or after so much speech without a proof.
+LIKELY, EAGER_WINDOWS, WEARY_STRIDE = 2.0, round(30 / WINDOW_S), 2
 WEIGH_EVERY = 4  # windows of speech
 # Leads in evidence: to overturn the rig, to go back to it, and over every other order to stop watching.
 TO_OVERTURN, TO_RETURN, TO_PROVE = 6.0, 1.0, 4.0
@@ -37,7 +38,7 @@ class WiringMonitor:
         self._microphones, self._positions_m = microphones, np.array(microphones.positions_m)
         self._miswirings = miswirings(self._positions_m)
         self.believed = self._miswirings[0]
-        self.is_proved = self._is_done = False
+        self.is_proved = self._is_likely = self._is_done = False
         self.is_rig_refuted = False  # by delays that fit no direction
         self.faults: dict[str, str] = {}
         self._lips = LipReader()
@@ -49,13 +50,14 @@ class WiringMonitor:
         """`columns` are the channels that were `heard`. Sound `is_misleading` while the robot talks, for one."""
         self._deaf_windows = 0 if heard else self._deaf_windows + 1
         if self._deaf_windows * WINDOW_S > REPLUG_S:
-            self._trial, self.is_proved, self._is_done = None, False, False
+            self._trial = None
+            self.is_proved = self._is_likely = self._is_done = False
         if self._is_done or not (heard and heard.array and seen and seen.faces) or is_misleading:
             return
         if not self._trial or self._trial.columns != columns:
             self._trial = Trial(heard.array, columns, self._miswirings)
         trial, self._windows = self._trial, self._windows + 1
-        if trial.tally.windows > EAGER_WINDOWS and self._windows % WEARY_STRIDE:
+        if (self._is_likely or trial.tally.windows > EAGER_WINDOWS) and self._windows % WEARY_STRIDE:
             return
         trial.tally.silent_windows += not heard.speech.is_open
         faces = self._lips.read(seen, heard.speech.is_open)
@@ -77,10 +79,11 @@ class WiringMonitor:
         elif as_written > evidence[now] + TO_RETURN:
             self.believed = everything[0]
 
-        self.is_proved = False
+        self.is_proved = self._is_likely = False
         if candidate.order and candidate.order == self.believed.order:
             rivals = [n for n, one in enumerate(everything) if one.order and one.order != candidate.order]
-            self.is_proved = bool(evidence[best] > evidence[rivals].max() + TO_PROVE)
+            margin = float(evidence[best] - evidence[rivals].max())
+            self.is_proved, self._is_likely = margin > TO_PROVE, margin > LIKELY
             is_beyond_doubt = not self.is_rig_refuted if candidate.kind == "none" else lead > 2 * TO_OVERTURN
             self._is_done = self.is_proved and is_beyond_doubt
         self.faults = describe_miswiring(self.believed, self._microphones, self.is_proved)
@@ -132,7 +135,7 @@ class Trial:
         order = self.response.likeliest_order(self._talks, positions_m, self.columns)
         best = self.tally.support.argmax()
         layouts_m = np.array([self._layouts_m[best], positions_m[list(order)][self._rows]])
-        lags_s = self._lags_s[[best, 0]]
+        lags_s = self._lags_s[[int(best), 0]]
         old, new = np.mean([self.response.fits(c, at[None], layouts_m, lags_s)[0] for c, at in self._talks], axis=0)
         is_known = any(one.order == order for one in self.tally.miswirings)
         return order if new > old + SEARCH_GAIN and not is_known else None
