@@ -18,10 +18,11 @@ from edge_avloc.fusion import speaking
 from edge_avloc.fusion.talkers import Moment
 from edge_avloc.fusion.track import Track
 from edge_avloc.fusion.tracker import Tracker
-from edge_avloc.hearing.ears import LAG_S, ONLY_COLUMN, Ears
+from edge_avloc.hearing.ears import ONLY_COLUMN, Ears
 from edge_avloc.hearing.resampler import RATE_HZ, SAMPLES, Resampler
 from edge_avloc.hearing.spectrogram import Spectrogram
 from edge_avloc.messages import WINDOW_S
+from edge_avloc.observations.heard import LAG_S
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.rig.geometry import Pose, angles_deg
 from edge_avloc.robot.state import Robot
@@ -31,7 +32,10 @@ score = exam_module("score")
 FPS = 25  # of the truth
 DIRECT = math.log(0.5)  # a cell is a voice's if the direct sound has at least this power, against all the rest
 CELLS_KEPT = 0.06
-COLLAR, EDGE_WEIGHT, ONSET_WEIGHT = 6, 0.1, 0.7  # near a change the truth is a matter of definition, but haste counts
+COLLAR = (
+    6  # frames. So near a change the truth is a matter of definition, but to be early or to linger is the lesser evil.
+)
+EDGE_WEIGHTS, ONSET_WEIGHT = (0.02, 0.3), 0.7  # there: for silence and for speech, and for speech that has just begun
 WITHIN_DEG = 22  # how far from a talker their voice may seem, through a head that the rig leaves out
 
 
@@ -172,4 +176,4 @@ def labelled(speaks, k):
     """The label at moment `k`, and its weight."""
     before, around = speaks[max(k - 2, 0) : k + COLLAR + 1], speaks[max(k - COLLAR, 0) : k + COLLAR + 1]
     is_steady = around.all() or not around.any()
-    return speaks[k], 1.0 if is_steady else ONSET_WEIGHT if before.all() else EDGE_WEIGHT
+    return speaks[k], 1.0 if is_steady else ONSET_WEIGHT if before.all() else EDGE_WEIGHTS[int(speaks[k])]

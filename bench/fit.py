@@ -34,9 +34,10 @@ SCENE_WEIGHT = 2.0  # the scenes alone have real faces and a turning head, and a
 SHAPES = {
     "directness": {"hidden": (32,), "copies": 1, "epochs": 6, "penalty": 0.005},
     "voicing": {"hidden": (8,), "copies": 3, "epochs": 40, "penalty": 0.1},
-    "speaking": {"hidden": (16, 8), "copies": 3, "epochs": 12, "penalty": 0.2},
+    "speaking_silero": {"hidden": (16, 8), "copies": 4, "epochs": 12, "penalty": 0.2},
+    "speaking_voicing": {"hidden": (16,), "copies": 4, "epochs": 12, "penalty": 0.2},
 }
-STRIDES = {"voicing": 4, "speaking_voicing": 2}  # the stand-ins make do with fewer recordings
+STRIDES = {"voicing": 4, "speaking_voicing": 3}  # the stand-ins make do with fewer recordings
 STEPS = ("directness", "speaking_silero", "voicing", "speaking_voicing")
 
 
@@ -133,13 +134,12 @@ def main():
     held_out = list(range(HELD_OUT_EVERY - 1, ROOMS, HELD_OUT_EVERY))
     numbers = [number for number in range(ROOMS) if number not in held_out]
     for step in args.steps:
-        kind = step.partition("_")[0]
-        if args.afresh and kind == "speaking":
+        if args.afresh and step.startswith("speaking"):
             save_papers_rule(step)
-            fit(step, gather(step, args.scratch, numbers[::4], args.jobs), **SHAPES[kind])
-        sources = (numbers + scenes * (kind != "directness"))[:: STRIDES.get(step, 1)]
+            fit(step, gather(step, args.scratch, numbers[::4], args.jobs), **SHAPES[step])
+        sources = (numbers + scenes * (step != "directness"))[:: STRIDES.get(step, 1)]
         rows, unseen = (gather(step, args.scratch, each, args.jobs) for each in (sources, held_out))
-        fit(step, rows, **SHAPES[kind])
+        fit(step, rows, **SHAPES[step])
         report(step, fitted=rows, held_out=unseen)
 
 

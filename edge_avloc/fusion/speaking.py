@@ -49,10 +49,15 @@ FORMANT_CELLS = 5  # neighbours in frequency
 NEARBY = 2.5  # resolutions
 FAST_TURN = 2.0  # radians a second
 
-STARTS, OVER_ROBOT, HYSTERESIS = 0.55, 0.8, 0.15  # probabilities
+STARTS, OVER_ROBOT, HYSTERESIS = 0.6, 0.7, 0.15  # probabilities
+SURE_SPEECH, STILL = 0.85, 0.1  # the gate's probability, and the turning under which no motor can have fooled it
+SOMEBODY = 4.0  # how much that raises the odds of the likeliest talker
+GOES_ON = 0.15  # and lowers the probability at which a talker stops: a gap between words has no cells
+LONG_TURN_S = 1.0  # someone who has talked so long is slow to be taken for silent
+LINGERS, LINGERS_IN_OVERLAP = 0.5, 0.75  # of their probability, a window. A rival can hide them for a while.
 SOUNDING_CELLS, SOUNDING_SHARE = 2.5, 0.1
 CELLS_STEP = 0.25  # of their running mean, a window
-WALKING_MPS = 0.3
+WALKING_MPS, WALKER_LISTED_S = 0.3, 1.5  # after so long in silence, nobody can say where a walker is
 LISTED_S, LISTED_PER_S = (1.0, 10.0), 2.0  # how long a voice stays listed in silence, and what a second's talk earns
 REMEMBERED_S, REMEMBERED_PER_S = 60.0, 60.0  # likewise, how long it can still get its id back
 
@@ -61,7 +66,7 @@ class Voice:
     def __init__(self) -> None:
         self.history = History(len(CUES))
         self.probability, self.speaking = 0.0, False
-        self.spoken_s = 0.0
+        self.spoken_s = self.turn_s = 0.0  # in all, and since they last stopped
         self.spoke_t: float | None = None
         self.sounded_t = -math.inf  # speech or not
         self.cells = 0.0  # of their own component, lately
@@ -76,7 +81,8 @@ class Voice:
 
     @property
     def listed_s(self) -> float:
-        return min(max(LISTED_PER_S * self.spoken_s - 1, LISTED_S[0]), LISTED_S[1])
+        longest_s = WALKER_LISTED_S if self.is_walking else LISTED_S[1]
+        return min(max(LISTED_PER_S * self.spoken_s - 1, LISTED_S[0]), longest_s)
 
     @property
     def remembered_s(self) -> float:
@@ -90,6 +96,7 @@ class Voice:
     def decide(self, probability: float, t: float, starts: float = STARTS) -> None:
         self.probability = probability
         self.speaking = probability > starts - HYSTERESIS * self.speaking
+        self.turn_s = (self.turn_s + WINDOW_S) * self.speaking
         if self.speaking:
             self.spoken_s += WINDOW_S
             self.spoke_t = t
@@ -117,8 +124,22 @@ class SpeakingModel:
         usual = np.array([voice.history.rows[RECENT, CELLS] for voice in voices], float)
         for voice, cues in zip(voices, _cues(evidence, usual, sight, apart, room)):
             voice.history.add(cues)
-        for voice, probability in zip(voices, self.network(np.array([v.history.inputs for v in voices])).tolist()):
-            voice.decide(probability, t, OVER_ROBOT if heard.robot_uncancelled else STARTS)
+        is_sure = speech.latest > SURE_SPEECH and not (heard.robot_uncancelled or turning > STILL)
+        probabilities = self.network(np.array([voice.history.inputs for voice in voices])).tolist()
+        for voice, probability in zip(voices, _in_context(voices, probabilities, speech.highest, is_sure)):
+            starts = OVER_ROBOT if heard.robot_uncancelled else STARTS
+            voice.decide(probability, t, starts - GOES_ON * (is_sure and voice.speaking))
+
+
+def _in_context(voices: list[Voice], probabilities: list[float], speech: float, is_sure: bool) -> list[float]:
+    """The network judges each voice alone. But turns go on, and speech that `is_sure` is somebody's."""
+    lingers = LINGERS_IN_OVERLAP if sum(voice.speaking for voice in voices) > 1 else LINGERS
+    held = [lingers * speech * voice.probability * (voice.turn_s > LONG_TURN_S) for voice in voices]
+    probabilities = list(map(max, probabilities, held))
+    if is_sure:
+        best = max(probabilities)
+        probabilities[probabilities.index(best)] = SOMEBODY * best / (SOMEBODY * best + 1 - best)
+    return probabilities
 
 
 @kernel

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_avloc.fusion import unseen
+from edge_avloc.fusion import kalman, unseen
 from edge_avloc.fusion.clustering import MAX_SPEAKERS, Clustering
 from edge_avloc.fusion.directions import Directions
 from edge_avloc.fusion.speaking import SpeakingModel, weigh
 from edge_avloc.fusion.track import Track
 from edge_avloc.messages import WINDOW_S
-from edge_avloc.observations.heard import Heard
+from edge_avloc.observations.heard import LAG_S, Heard
 from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.geometry import Pose
 from edge_avloc.runtime.jit import kernel
@@ -95,6 +95,8 @@ class Talkers:
         clustering = self.clustering
         track = clustering.tracks[n]
         if len(audio) and not was_seen:
+            older_s = now.t - (now.end_t - LAG_S)  # than the track's state, which may be a picture's
+            audio[:, kalman.INNOVATION] += older_s * (audio[:, :3] @ track.velocity)
             unseen.follow(track, audio, now.pose.origin, clustering.array.dimensions == 3)
         elif was_seen:
             track.voice.pace_mps = 0.0
@@ -116,9 +118,9 @@ class Talkers:
 
     def score_face(self, voice: Track, position: np.ndarray, pose: Pose) -> float:
         """Log odds that a new face at `position` in the world is that of someone who was only ever heard."""
-        return (
-            1 - self._apart_in_azimuth([voice.position, position], pose)[0, 1] / SAME_FACE if self._directions else -1.0
-        )
+        if not self._directions:
+            return -1.0
+        return 1 - self._apart_in_azimuth([voice.position, position], pose)[0, 1] / SAME_FACE
 
     def _name(self, new: Track, tracks: list[Track], now: Moment) -> None:
         silent = [track for track in tracks if track.id and not track.face and not track.voice.speaking]
@@ -135,10 +137,8 @@ class Talkers:
         """How many resolutions from their track a voice may be, and be theirs."""
         assert self._directions
         voice, is_astray = track.voice, track.has_range and (track.walked_out or not track.is_listed)
-        silent_s = min(now.end_t - (voice.spoke_t or now.end_t), WALKS_ON_S)
-        walked_rad = (
-            voice.is_walking * abs(voice.pace_mps) * (silent_s + 0.3) / math.dist(track.position, now.pose.origin)
-        )
+        silent_s = min(now.end_t - (voice.spoke_t or now.end_t) + 2 * WINDOW_S, WALKS_ON_S)
+        walked_rad = voice.is_walking * abs(voice.pace_mps) * silent_s / math.dist(track.position, now.pose.origin)
         walked = walked_rad * self.clustering.array.longest_itd_s / self._directions.resolution_s
         return (STRAYED if is_astray else SAME_SOURCE) + walked
 

@@ -15,7 +15,6 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.settings import Microphones
 from edge_avloc.windows.window import Sound
 
-LAG_S = 0.073  # from the middle of what a window's spectra cover to the window's end
 PLAYBACK_LEAD_SAMPLES = 24  # a board's own playback channel can be so prompt that the echo begins before it
 NO_ITDS, ONLY_COLUMN = Itds.zeros(0, 0), np.zeros(1, np.intp)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from edge_avloc.rig.acoustics import MicrophoneArray
 
+LAG_S = 0.073  # from the middle of what a window's spectra cover to the window's end
 FRAMES = 10  # of the spectrogram, in one window
 MAX_CELLS = FRAMES * 128
 

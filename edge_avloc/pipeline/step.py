@@ -10,13 +10,13 @@ from edge_avloc.fusion.speaking import SpeakingModel
 from edge_avloc.fusion.talkers import Moment
 from edge_avloc.fusion.track import Track
 from edge_avloc.fusion.tracker import Tracker
-from edge_avloc.hearing.ears import LAG_S, Ears
+from edge_avloc.hearing.ears import Ears
 from edge_avloc.inspection.gather import inspect
 from edge_avloc.inspection.internals import Internals
 from edge_avloc.messages import MAX_PEOPLE, WINDOW_S, Health, SensorState, Snapshot
 from edge_avloc.monitors.door import CameraMonitor, Monitors
 from edge_avloc.monitors.microphones import MicrophoneMonitor
-from edge_avloc.observations.heard import Heard
+from edge_avloc.observations.heard import LAG_S, Heard
 from edge_avloc.observations.seen import Seen
 from edge_avloc.pipeline.looking import Looking
 from edge_avloc.rig.calibration import Calibration, Size, load_calibration
