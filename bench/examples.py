@@ -35,7 +35,7 @@ CELLS_KEPT = 0.06
 COLLAR = (
     6  # frames. So near a change the truth is a matter of definition, but to be early or to linger is the lesser evil.
 )
-EDGE_WEIGHTS, ONSET_WEIGHT = (0.02, 0.3), 0.7  # there: for silence and for speech, and for speech that has just begun
+EDGE_WEIGHTS, ONSET_WEIGHT = (0.06, 0.2), 0.7  # there: for silence and for speech, and for speech that has just begun
 WITHIN_DEG = 22  # how far from a talker their voice may seem, through a head that the rig leaves out
 
 

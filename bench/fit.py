@@ -30,7 +30,7 @@ from edge_avloc.runtime import models
 SCENES = [("compose", None, 1), ("rough", "stereo-ring", 1), ("rough", "single-ring", 2)]
 ROOMS, PLAIN_ROOMS = 900, 700  # the rest are lived in
 HELD_OUT_EVERY = 10  # these have voices and noises of their own, and are only scored
-SCENE_WEIGHT = 2.0  # the scenes alone have real faces and a turning head, and are far fewer than the rooms
+SCENE_WEIGHT = 5.0  # the scenes alone have real faces and a turning head, and are far fewer than the rooms
 SHAPES = {
     "directness": {"hidden": (32,), "copies": 1, "epochs": 6, "penalty": 0.005},
     "voicing": {"hidden": (8,), "copies": 3, "epochs": 40, "penalty": 0.1},

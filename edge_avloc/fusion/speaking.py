@@ -51,10 +51,10 @@ FAST_TURN = 2.0  # radians a second
 
 STARTS, OVER_ROBOT, HYSTERESIS = 0.6, 0.7, 0.15  # probabilities
 SURE_SPEECH, STILL = 0.85, 0.1  # the gate's probability, and the turning under which no motor can have fooled it
-SOMEBODY = 4.0  # how much that raises the odds of the likeliest talker
-GOES_ON = 0.15  # and lowers the probability at which a talker stops: a gap between words has no cells
-LONG_TURN_S = 1.0  # someone who has talked so long is slow to be taken for silent
-LINGERS, LINGERS_IN_OVERLAP = 0.5, 0.75  # of their probability, a window. A rival can hide them for a while.
+SOMEBODY = 3.0  # how much that raises the odds of the likeliest talker
+GOES_ON = 0.15  # and lowers the probability at which they stop: a gap between words has no cells
+TALKATIVE, TALK_STEP = 0.62, 0.02  # the share of the last 6 s for which someone spoke, and its running mean's step
+LINGERS = 0.75  # of a talkative person's probability, a window: their silence is likelier a breath than an end
 SOUNDING_CELLS, SOUNDING_SHARE = 2.5, 0.1
 CELLS_STEP = 0.25  # of their running mean, a window
 WALKING_MPS, WALKER_LISTED_S = 0.3, 1.5  # after so long in silence, nobody can say where a walker is
@@ -66,7 +66,7 @@ class Voice:
     def __init__(self) -> None:
         self.history = History(len(CUES))
         self.probability, self.speaking = 0.0, False
-        self.spoken_s = self.turn_s = 0.0  # in all, and since they last stopped
+        self.spoken_s = self.talk_share = 0.0  # in all, and lately
         self.spoke_t: float | None = None
         self.sounded_t = -math.inf  # speech or not
         self.cells = 0.0  # of their own component, lately
@@ -96,7 +96,7 @@ class Voice:
     def decide(self, probability: float, t: float, starts: float = STARTS) -> None:
         self.probability = probability
         self.speaking = probability > starts - HYSTERESIS * self.speaking
-        self.turn_s = (self.turn_s + WINDOW_S) * self.speaking
+        self.talk_share += TALK_STEP * (self.speaking - self.talk_share)
         if self.speaking:
             self.spoken_s += WINDOW_S
             self.spoke_t = t
@@ -126,20 +126,15 @@ class SpeakingModel:
             voice.history.add(cues)
         is_sure = speech.latest > SURE_SPEECH and not (heard.robot_uncancelled or turning > STILL)
         probabilities = self.network(np.array([voice.history.inputs for voice in voices])).tolist()
-        for voice, probability in zip(voices, _in_context(voices, probabilities, speech.highest, is_sure)):
+        likeliest = voices[probabilities.index(max(probabilities))] if is_sure else None
+        for voice, probability in zip(voices, probabilities):
             starts = OVER_ROBOT if heard.robot_uncancelled else STARTS
-            voice.decide(probability, t, starts - GOES_ON * (is_sure and voice.speaking))
-
-
-def _in_context(voices: list[Voice], probabilities: list[float], speech: float, is_sure: bool) -> list[float]:
-    """The network judges each voice alone. But turns go on, and speech that `is_sure` is somebody's."""
-    lingers = LINGERS_IN_OVERLAP if sum(voice.speaking for voice in voices) > 1 else LINGERS
-    held = [lingers * speech * voice.probability * (voice.turn_s > LONG_TURN_S) for voice in voices]
-    probabilities = list(map(max, probabilities, held))
-    if is_sure:
-        best = max(probabilities)
-        probabilities[probabilities.index(best)] = SOMEBODY * best / (SOMEBODY * best + 1 - best)
-    return probabilities
+            if voice is likeliest:  # the network judges each voice alone, but sure speech is somebody's
+                probability = SOMEBODY * probability / (SOMEBODY * probability + 1 - probability)
+                starts -= GOES_ON * voice.speaking
+            if voice.talk_share > TALKATIVE:
+                probability = max(probability, LINGERS * speech.highest * voice.probability)
+            voice.decide(probability, t, starts)
 
 
 @kernel

@@ -13,6 +13,7 @@ from edge_avloc.learned import History, Network
 from edge_avloc.observations.heard import Speech
 
 OPENS, CLOSES = 0.5, 0.3  # probabilities
+LONGEST_GAP = 2  # windows of nothing but steady noise, through which speech may go on
 SILENCE = Speech(False, 0.0, 0.0)
 
 # Silero is deaf to quiet input, so the gate has a gain control. These are RMS values, and factors a window.
@@ -25,7 +26,8 @@ LEAST_RMS = 1e-6
 class SpeechGate:
     def __init__(self, model: Path | None) -> None:
         self.detector = Silero(model) if model else Voicing()
-        self._is_open, self._loud_rms, self._noise_rms = False, LEAST_RMS, math.inf
+        self._is_open, self._steady_windows = False, 0
+        self._loud_rms, self._noise_rms = LEAST_RMS, math.inf
 
     def __call__(self, samples: np.ndarray, is_steady: bool = False, is_robot: bool = False) -> Speech:
         """A room that `is_steady` is not listened to. If the sound `is_robot`'s, it leaves the gain as it was."""
@@ -34,7 +36,9 @@ class SpeechGate:
         loud_rms = max(RELEASE * self._loud_rms, rms)
         if not is_robot:
             self._loud_rms = min(loud_rms, ATTACK * max(self._loud_rms, self._noise_rms))
-        if is_steady and not self._is_open:
+        self._steady_windows = self._steady_windows + 1 if is_steady else 0
+        if rms == LEAST_RMS or self._steady_windows > LONGEST_GAP * self._is_open:
+            self._is_open = False
             return SILENCE
         probabilities = self.detector(samples * np.float32(min(SPEECH_LEVEL / loud_rms, MOST_NOISE / self._noise_rms)))
         self._is_open = max(probabilities) > (CLOSES if self._is_open else OPENS)

@@ -94,8 +94,9 @@ def test_a_quiet_phrase_is_heard_straight_after_a_bang_or_the_robots_voice(share
 def test_the_gate_opens_for_speech_and_not_for_noise(name, gain, request):
     if name == "silero":
         request.getfixturevalue("shared")
-    gate = SpeechGate(models.SPEECH.path if name == "silero" else None)
+    ears = Ears(Microphones([(0, 0, 0)]), models.SPEECH.path if name == "silero" else None)
     sound = np.concatenate([np.zeros(20 * SAMPLES), voice(1), np.zeros(20 * SAMPLES)])
     sound += np.random.default_rng(0).normal(0, 0.03 * voice(1).std(), len(sound))
-    is_open = [gate(window).is_open for window in windows_of((gain * sound).astype("f"), SAMPLES)]
+    sounds = [Sound(window[:, None], RATE_HZ) for window in windows_of(gain * sound, SAMPLES)]
+    is_open = [ears.listen(each, [], ears.wiring, False).speech.is_open for each in sounds]
     assert not any(is_open[2:20]) and np.mean(is_open[22:-22]) > 0.85 and not any(is_open[-12:])
