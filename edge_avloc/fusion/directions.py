@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge_avloc.fusion.gem import MOST_FREEDOM
 from edge_avloc.observations.heard import Itds
 from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, oddness
 from edge_avloc.runtime.jit import kernel
@@ -33,7 +34,7 @@ class Newcomer(NamedTuple):
 
 class Directions:
     def __init__(self, array: MicrophoneArray) -> None:
-        self.array = array
+        self.array, self._freedom = array, min(len(array.positions_m) - 1, MOST_FREEDOM)
         columns = WIDE_COLUMNS if array.aperture_m > WIDE_M else COLUMNS
         rings = LINE_RINGS if array.dimensions == 1 else LEVEL_RINGS if array.is_level else OTHER_RINGS
         elevation_deg, factor = np.repeat(rings, columns, axis=0).T
@@ -53,7 +54,7 @@ class Directions:
         if len(self._fits) < len(itds.band):
             self._fits = np.empty((2 * len(itds.band), self._fits.shape[1]), np.float32)
         density = np.empty(len(itds.band))
-        _fit_directions(*itds[:3], self._itds_s, len(self.array.positions_m) - 1, self._fits, density)
+        _fit_directions(*itds[:3], self._itds_s, self._freedom, self._fits, density)
         return density
 
     def new_talker(self, itds: Itds, density: np.ndarray, yaw: float, known_itds_s: np.ndarray) -> Newcomer | None:
@@ -105,7 +106,7 @@ def _fit_directions(
                 fit *= fit
             row[d] = fit
             total += fit
-        uniform = (math.sqrt(2 * math.pi * variance_s2[k]) / period_s[k]) ** min(freedom, 3)
+        uniform = (math.sqrt(2 * math.pi * variance_s2[k]) / period_s[k]) ** freedom
         density[k] = PLANE_WAVE_SHARE * total / directions + (1 - PLANE_WAVE_SHARE) * uniform
 
 

@@ -28,6 +28,7 @@ VIEW_VOLUME = 3.0  # of bearing space, over which stray points are uniform
 ITD_SCALE = (0.6, 2.5)  # a speaker's ITD variance, over what the correlogram expects
 SCALE_COUNT, SHARE_COUNT = 8.0, 0.3  # pseudo-counts
 NO_CHANCE = 40.0  # a misfit beyond which the density is not worth its exponential
+MOST_FREEDOM = 3  # further microphones share the others' errors, such as a casing's, and so add no certainty
 TURN = 2 * math.pi
 
 
@@ -214,7 +215,7 @@ def _assign_itds(mixture: Mixture, data: Observations, speakers: int) -> float:
 @kernel
 def _freedom(pairs: np.ndarray) -> int:
     """M microphones give only M - 1 independent ITDs. The last pair names the last of them."""
-    return pairs[-1, 1]
+    return min(pairs[-1, 1], MOST_FREEDOM)
 
 
 @kernel

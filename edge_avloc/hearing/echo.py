@@ -42,7 +42,7 @@ LEAK_UP, LEAK_DOWN, MOST_LEAK = (
     4.0,
 )  # a window. It follows a low quantile, since talkers only add to the error.
 RINGING_KEPT = 0.7  # of the echo's power, a block: what leaks is spread in time
-OVERSUBTRACTION, STANDS_OUT = 2.0, 0.25  # of the leftover; and the share of the error that must then remain
+OVERSUBTRACTION, STANDS_OUT = 8.0, 0.25  # of the leftover; and the share of the error that must then remain
 SILENT_RMS = (2e-4, 3e-3)  # a playback channel may hiss: silence is 12 dB over its quietest, within these
 RINGING_WINDOWS = math.ceil(PARTITIONS / BLOCKS)
 

@@ -146,7 +146,7 @@ TURNS = [(1.0, 4.5), (5.5, 9.5)]
 def test_a_machine_6_db_under_the_voice_is_nobody(shared, tmp_path, kind, position_m):
     machine = rooms.Source(np.array(position_m), [(0, 10)], kind, level=0.5 * np.linalg.norm(position_m) / 1.5)
     figures = in_room(tmp_path, rooms.RESPEAKER, rooms.Source(rooms.spot(40), TURNS, directivity=1.6), machine)
-    assert figures["speaker_error_%"] < 20 and figures["spare_ids"] == 0
+    assert figures["look_error_%"] < 5 and figures["phantom_%"] < 10 and figures["spare_ids"] == 0
 
 
 @pytest.mark.parametrize("speed_mps", [-0.8, 1.5])

@@ -16,9 +16,10 @@ from edge_avloc.demo.scene import voice
 from edge_avloc.hearing.ears import Ears
 from edge_avloc.hearing.resampler import DELAY_SAMPLES, RATE_HZ, SAMPLES
 from edge_avloc.rig.settings import Microphones
+from edge_avloc.runtime import models
 from edge_avloc.service.publisher import Publisher
 from edge_avloc.windows.window import Sound
-from tests.support import ROOT
+from tests.support import ROOT, SHARED
 
 PAIR = [(0, 0.03, 0), (0, -0.03, 0)]
 COUNT = 100 * SAMPLES  # 12 s
@@ -36,7 +37,7 @@ def echo_of(sent, delay_s, seed=0, limit=100.0):
 
 def listened(sound, sent=SENT, skipped=(), rate_hz=RATE_HZ):
     """Each window's `Heard`, and all their samples, brought back into step with `sound`."""
-    ears, heard, missed = Ears(Microphones(PAIR[: len(sound)]), None), [], []
+    ears, heard, missed = Ears(Microphones(PAIR[: len(sound)]), models.SPEECH.path if SHARED.is_dir() else None), [], []
     channels = signal.resample_poly(np.vstack([sound, sent]), rate_hz, RATE_HZ, axis=1).T.astype(np.float32)
     for k, block in enumerate(np.split(channels, COUNT // SAMPLES)):
         missed.append(Sound(block[:, :-1], rate_hz, block[:, -1]))
@@ -73,7 +74,7 @@ def test_skipped_windows_change_nothing():
 
 
 @pytest.mark.parametrize("microphones", [1, 2])
-def test_a_talker_20_db_under_the_robot_comes_through_unharmed_and_alone_opens_the_gate(microphones):
+def test_a_talker_20_db_under_the_robot_comes_through_unharmed_and_alone_opens_the_gate(shared, microphones):
     echo, talker = echo_of(SENT, 0.04)[:microphones], np.zeros(COUNT)
     talker[8 * RATE_HZ :] = np.resize(0.1 * echo.std() * voice(1) / voice(1).std(), 4 * RATE_HZ)
     talker = np.array([talker, np.roll(talker, 2)])[:microphones]
