@@ -34,9 +34,9 @@ class Resampler:
     def __call__(self, samples: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Those `columns` of (samples at the device's rate, any channels), to (channels, SAMPLES)."""
         self._windows += 1
-        samples = np.require(samples, np.float32, "CW")
+        samples = np.require(samples, np.float32, ("C", "W"))
         _shift_in(samples, columns, 1 / min(self._windows, OFFSET_WINDOWS), self._offsets, self._block)
-        block = self._block
+        block: np.ndarray = self._block
         if self.rate_hz != RATE_HZ:
             block = np.fft.irfft(np.fft.rfft(block)[:, : len(self._response)] * self._response, self._size)
         return block[:, -SAMPLES - self._delay : -self._delay].astype(np.float32)

@@ -29,7 +29,7 @@ class Silero:
             return tensors[f"model.{name}"].T.copy()
 
         convolutions = [f"encoder.{n}.reparam_conv" for n in range(len(STRIDES))]
-        self._filters = tuple(np.vstack(tensor(f"{name}.weight")) for name in convolutions)
+        self._filters = tuple(np.concatenate(tensor(f"{name}.weight")) for name in convolutions)
         self._biases = tuple(tensor(f"{name}.bias") for name in convolutions)
         gates = np.vstack([tensor("decoder.rnn.weight_ih"), tensor("decoder.rnn.weight_hh")])
         self._lstm = gates, tensor("decoder.rnn.bias_ih") + tensor("decoder.rnn.bias_hh")

@@ -84,7 +84,7 @@ def _measure(
             parts = spectra[m, frame, 2 * FIRST_BIN - 1 :]
             for i in range(len(squares)):
                 squares[i] += parts[i] * parts[i]
-        total = 0.0
+        total = np.float32(0)
         for band in range(bands):
             power = np.float32(NO_POWER)
             for i in range(2 * CELL_BINS):

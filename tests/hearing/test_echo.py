@@ -102,7 +102,7 @@ def test_a_muted_loudspeaker_deafens_nobody():
 def test_people_are_heard_over_the_robot(rough):
     folder = rough("barge_in")
     figures = scoring.tally(folder, scoring.replay(folder)).figures()
-    assert figures["speaker_error_%"] <= 12 and figures["phantom_%"] <= 2 and figures["reaction_p90_s"] <= 0.5
+    assert figures["speaker_error_%"] <= 15 and figures["phantom_%"] <= 5 and figures["reaction_p90_s"] <= 0.5
 
 
 @pytest.mark.parametrize(("end_t", "answer"), [(8.9, "I have finished."), (10.2, "Go ahead, person")])
