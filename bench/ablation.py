@@ -19,20 +19,20 @@ def papers_rule(self, voices, evidence, sight, apart, heard, turn_rate, t):
         voice.decide(float(heard.speech.is_open and not heard.robot_uncancelled and share > 1 / 9), t)
 
 
-def detector_alone(self, frame, expected, hints, look=eyes.Eyes.look):
-    """No face outlives its frame: the detector must find everyone anew, near where they were."""
-    return look(self, frame, {}, [*expected.values(), *hints])
+def follow_nobody(self, view, expected):
+    """No face outlives its picture: the detector must find everyone anew, near where they were."""
+    return []
 
 
 WITHOUT = {
     "nothing": [],
-    "points between detections": [(eyes.Eyes, "look", detector_alone), (eyes, "HINTS_PER_WINDOW", 12)],
+    "points between detections": [(eyes.Eyes, "_follow", follow_nobody)],
     "GEM's M step": [(gem, "ITERATIONS", 0)],
     "run-time stream weight (λ = 0.5)": [(weights.StreamWeight, "value", 0.5)],
-    "lips": [(face, "_lip_motion", lambda *_: 0.0)],
+    "lips": [(face, "lip_motion", lambda *_: 0.0)],
     "speaking network (the paper's rule)": [(speaking.SpeakingModel, "update", papers_rule)],
     "appearance": [(identity, "_score_look", lambda *_: 0.0)],
-    "ITD offsets": [(clustering, "MAX_OFFSET", 0.0)],
+    "ITD offsets": [(clustering.Clustering, "itd_offset_s", lambda *_: 0.0)],
     "the phases learnt of noise and of the robot": [(directness, "LEARNING", np.zeros(3, np.float32))],
     "BIC's unseen talkers": [(talkers.Talkers, "_add_new_talker", lambda *_: None)],
 }
