@@ -1,7 +1,7 @@
 """Linear algebra on one small complex matrix for each frequency.
 
-Frequency is the last axis, so that the processor works on several at once; LAPACK, taking them one by one, is ten
-times slower. Vectors are (count, size, bins) and matrices (size, size, bins), all complex64 and contiguous.
+Frequency is the last axis, so that the processor works on several at once; LAPACK, taking them one by one, would
+be far slower. Vectors are (count, size, bins) and matrices (size, size, bins), all complex64 and contiguous.
 """
 
 import numpy as np

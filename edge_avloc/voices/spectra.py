@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from edge_avloc.hearing.resampler import RATE_HZ
 from edge_avloc.messages import WINDOW_S
 
-RATE_HZ = 16000
 BLOCK = round(WINDOW_S * RATE_HZ)  # samples
 FRAMES = 5  # in a block
 HOP = BLOCK // FRAMES
