@@ -37,6 +37,10 @@ class MicrophoneMonitor:
         return self._wiring.faults | unexplained
 
     @property
+    def needs_lips(self) -> bool:
+        return bool(self._wiring and self._wiring.needs_lips)
+
+    @property
     def is_order_proved(self) -> bool | None:
         """Whether voices have shown the order in use to be right. None if there is no order, or no camera to tell."""
         return self._wiring.is_proved if self._wiring and len(self._channels.working) > 1 else None

@@ -46,6 +46,11 @@ class WiringMonitor:
         self._trial: Trial | None = None
         load_kernels()
 
+    @property
+    def needs_lips(self) -> bool:
+        """Whether it still waits for them to settle the order."""
+        return not self.is_proved and (not self._trial or self._trial.tally.windows < EAGER_WINDOWS)
+
     def update(self, heard: Heard | None, columns: tuple[int, ...], seen: Seen | None, is_misleading: bool) -> None:
         """`columns` are the channels that were `heard`. Sound `is_misleading` while the robot talks, for one."""
         self._deaf_windows = 0 if heard else self._deaf_windows + 1

@@ -24,13 +24,13 @@ class Looking:
         self._untidy: View | None = None
         self._tidied_t = math.inf
 
-    def step(self, window: Window, is_talk: bool, turn_rate: float) -> None:
+    def step(self, window: Window, needs_lips: bool, turn_rate: float) -> None:
         if turn_rate > SNAP_RAD_S:
             self._alert_t = window.end_t + ALERT_S
         frames = [frame for frame in window.frames if frame.t > self._frame_t]
         if frames:
             self._frame_t = frames[-1].t
-        if frames and (self._is_urgent() or self.eyes.is_due(self._frame_t, is_talk and self._tracker.has_neighbours)):
+        if frames and (self._is_urgent() or self.eyes.is_due(self._frame_t, needs_lips)):
             self._look(frames)
         elif self.seen and window.end_t - self._frame_t > SIGHT_LASTS_S:
             self._go_blind(window.end_t)

@@ -66,7 +66,7 @@ class Pipeline:
         robot.hear_from(window.controls, end_t)
         turn_rate = robot.turn_rate(end_t - LAG_S)
         if self.looking:
-            self.looking.step(window, bool(self.heard and self.heard.speech.is_open), turn_rate)
+            self.looking.step(window, self._needs_lips(), turn_rate)
         self._listen(window, turn_rate)
         self.monitors.poses.update(robot)
         pose = robot.pose(end_t)
@@ -107,6 +107,11 @@ class Pipeline:
     def faults(self) -> dict[str, str]:
         """The code of each fault that stands, with its cause and remedy."""
         return self.monitors.faults
+
+    def _needs_lips(self) -> bool:
+        """While someone talks: to tell neighbours apart, or to check the microphones' order."""
+        is_talk, watch = self.heard and self.heard.speech.is_open, self.monitors.microphones
+        return bool(is_talk and (self.tracker.has_neighbours or (watch and watch.needs_lips)))
 
     def _listen(self, window: Window, turn_rate: float) -> None:
         robot, watch, end_t, heard_t = self.robot, self.monitors.microphones, window.end_t, window.end_t - LAG_S

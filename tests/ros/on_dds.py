@@ -373,7 +373,7 @@ class TestEstimator:
             started_t = time.time()
             point = robot.wait_for(lambda: robot.heard["/edge_avloc/speaker"])[0]
             assert started_t < seconds(point.header.stamp) < time.time()
-            robot.wait_for(lambda: robot.statuses["sound device"][0] == OK)
+            robot.wait_for(lambda: "sound device" in robot.statuses and robot.statuses["sound device"][0] == OK)
             head.set("microphones", "unplug")
             robot.wait_for(lambda: robot.statuses["sound device"][0] == ERROR)
             robot.wait_for(lambda: robot.newest["health"]["microphones"] == "lost")
