@@ -109,17 +109,19 @@ def scene_examples(folder):
     return np.reshape(rows, (-1, 3))
 
 
-def fit_to_oracle(simulated, filmed):
-    """A logistic regression from the cue and the haze to the oracle's weight. Both sets count alike."""
-    examples = np.vstack([simulated, filmed])
-    inputs, oracle = np.column_stack([np.ones(len(examples)), examples[:, :2]]), examples[:, 2]
-    shares = np.concatenate([np.full(len(each), 0.5 / len(each)) for each in (simulated, filmed)])
-
+def regress(inputs, oracle, offsets=0.0):
     def cross_entropy(coefficients):
-        logits = inputs @ coefficients
-        return shares @ (np.logaddexp(0, logits) - oracle * logits), (shares * (expit(logits) - oracle)) @ inputs
+        logits = inputs @ coefficients + offsets
+        return (np.logaddexp(0, logits) - oracle * logits).mean(), (expit(logits) - oracle) @ inputs / len(oracle)
 
-    return minimize(cross_entropy, [0, 1, 0], jac=True).x
+    return minimize(cross_entropy, np.zeros(inputs.shape[1]), jac=True).x
+
+
+def fit_to_oracle(simulated, filmed):
+    """Logistic regressions to the oracle's weight. Only simulation has much jitter, and only the scenes have haze."""
+    intercept, slope = regress(np.column_stack([np.ones(len(simulated)), simulated[:, 0]]), simulated[:, 2])
+    hazes = np.column_stack([np.ones(len(filmed)), filmed[:, 1]])
+    return intercept, slope, regress(hazes, filmed[:, 2], intercept + slope * filmed[:, 0])[1]
 
 
 def rmse_deg(talkers, method):

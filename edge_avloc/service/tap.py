@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import zmq
 
@@ -15,6 +15,7 @@ from edge_avloc.rig.settings import Endpoints, Rig, load_rig
 from edge_avloc.service import history
 from edge_avloc.service.control import ControlSocket
 from edge_avloc.service.private import PrivateSocket, find_any
+from edge_avloc.service.sockets import subscription_changes
 from edge_avloc.service.tapped import Tapped, pack, standing_after, unpack
 from edge_avloc.windows.window import Window
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from edge_avloc.pipeline import Pipeline
 
 WINDOWS, INTERNALS = b"", b"internals"  # subscriptions; the second matches no message, and only states a wish
-POLLIN = int(zmq.POLLIN)
 QUIET_S = 10.0  # long enough for the service to restart
 
 
@@ -42,10 +42,9 @@ class Tap:
         standing, self._standing = self._standing, standing_after(window, self._standing)
         reads_lips = pipeline.heard and not pipeline.heard.array  # in every frame; otherwise only the newest is used
         self._history.add(window if reads_lips else replace(window, frames=window.frames[-1:]), snapshot, standing)
-        while cast(int, self._socket.get(zmq.EVENTS)) & POLLIN:
-            change = self._socket.recv()  # sent for the first to subscribe and for the last to leave
-            if change[1:] in (WINDOWS, INTERNALS):
-                (self._wishes.add if change[:1] == b"\x01" else self._wishes.discard)(change[1:])
+        for is_wanted, wish in subscription_changes(self._socket):  # told of the first to come and the last to go
+            if wish in (WINDOWS, INTERNALS):
+                (self._wishes.add if is_wanted else self._wishes.discard)(wish)
         if WINDOWS in self._wishes:
             internals = pipeline.internals() if INTERNALS in self._wishes else None
             self._socket.send(pack(Tapped(window, self._rig, standing, snapshot, internals)), copy=False)
