@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 # Printed by `python -m bench.stream_weights`.
-INTERCEPT, SLOPE, HAZE_SLOPE = 3.14, 2.41, 0.0
+INTERCEPT, SLOPE, HAZE_SLOPE = 3.14, 2.41, -0.11
 KEPT = 0.9  # of the running errors, a window
 MAX_WEIGHT = 0.999  # range comes from vision alone, so it always keeps a say
 USUAL_AUDIO_RAD, USUAL_VIDEO_RAD = math.radians(3), math.radians(0.3)
@@ -18,8 +18,8 @@ def oracle_weight(log_ratio: np.ndarray, prior_mean: float, prior_variance: floa
 
 
 class StreamWeight:
-    """Turns to sound when the picture jitters by more than the sound errs, or is hazy: smeared, dark, or taken
-    from a pose that is in doubt.
+    """Turns to sound when the picture jitters by more than the sound errs. Haze, from smear, darkness or doubt
+    about the pose, counts as much as the fit finds: next to nothing, since a head that turns spoils the sound too.
 
     Video is judged by how its innovation changes, not by its size. A filter that lags behind a walker, or has followed
     a wrong sound, has a large but steady one, and needs the picture most.
