@@ -31,14 +31,19 @@ def made(script, names=(), *, seed=None, head=None, scratch=SCRATCH):
     folder = scratch / "-".join([script, *options.values()])
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "finished").open("a+") as finished:
-        fcntl.flock(finished, fcntl.LOCK_EX)
-        finished.seek(0)
-        done = finished.read().split()
-        if "all" not in done and (missing := [name for name in names or ["all"] if name not in done]):
-            words = [f"--{key}={value}" for key, value in options.items()] + ["--only", *missing] * bool(names)
+
+        def missing():
+            finished.seek(0)
+            done = finished.read().split()
+            return [name for name in names or ["all"] if name not in done and "all" not in done]
+
+        if missing():  # only then wait for whoever is composing here
+            fcntl.flock(finished, fcntl.LOCK_EX)
+        if wanted := missing():
+            words = [f"--{key}={value}" for key, value in options.items()] + ["--only", *wanted] * bool(names)
             command = [sys.executable, SHARED / f"eval/{script}.py", folder, *words]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            print(*missing, file=finished)
+            print(*wanted, file=finished)
     return folder
 
 
