@@ -14,7 +14,7 @@ RECORDINGS = [  # the composer, its seed and head, and the names
     ("rough", SEED, "stereo-ring", ["sweeping"]),
     ("rough", SEED, "single-ring", ["sweeping", "snapping", "portraits"]),
     ("compose", SEED, None, ["crossing", "arriving", "empty"]),
-    ("films", None, "single-ring", ["hands", "porch", "trio-2"]),
+    ("films", None, "single-ring", ["hands", "porch", "trio-3"]),
     ("rough", SEED, "stereo-ring", ["party"]),
 ]
 

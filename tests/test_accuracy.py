@@ -16,7 +16,7 @@ from tests.conftest import SEED
 
 COMMITTED = Path(__file__).with_name("accuracy.json")
 SCENES = ("meeting", "overlap", "crossing", "arriving", "glancing", "noisy", "empty")
-FILMS = ("hands", "porch", "trio-2")
+FILMS = ("hands", "porch", "trio-3")
 GROUPS = {
     "scenes": lambda: exams.scenes([SEED], SCENES),
     "scenes without models": lambda: exams.scenes([SEED], SCENES[:4]),

@@ -9,7 +9,7 @@ import numpy as np
 from edge_avloc.fusion import kalman, unseen
 from edge_avloc.fusion.clustering import MAX_SPEAKERS, Clustering
 from edge_avloc.fusion.directions import Directions
-from edge_avloc.fusion.speaking import SpeakingModel, weigh
+from edge_avloc.fusion.speaking import STILL, SpeakingModel, weigh
 from edge_avloc.fusion.track import Track
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.observations.heard import LAG_S, Heard
@@ -206,7 +206,9 @@ class Talkers:
         for n, (track, exactly) in enumerate(zip(tracks, apart.tolist())):
             nearest = math.inf
             for other in range(0 if track.has_range else n):
-                is_steep = abs(steepness[n] - steepness[other]) > STEEPER
+                # Under or over a face that speaks, while no motor turns, a steep sound is its echo.
+                may_echo = tracks[other].face and tracks[other].voice.speaking and now.turn_rate < STILL
+                is_steep = abs(steepness[n] - steepness[other]) > STEEPER and not may_echo
                 distance = exactly[other] if is_steep else min(exactly[other], in_azimuth[n][other])
                 limit = (
                     SAME if tracks[other].face else SAME_PERSON if track.id or tracks[other].has_range else SAME_SOURCE
