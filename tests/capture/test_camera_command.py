@@ -14,8 +14,7 @@ from edge_avloc.rig.settings import Camera
 SIZE = (64, 64)
 STREAMS = """
 import os, signal, sys, time
-if "stubborn" in sys.argv:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGINT, signal.SIG_IGN if "stubborn" in sys.argv else signal.default_int_handler)
 open("pid", "w").write(str(os.getpid()))
 try:
     while True:

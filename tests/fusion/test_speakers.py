@@ -11,6 +11,7 @@ from edge_avloc.demo.scene import voice
 from edge_avloc.messages import Control, HeadPose, NeckPose
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.windows.window import Sound, Window
+from tests.support import SHARED, need
 
 RATE = 16000
 PAIR = ((0, 0.08, 0), (0, -0.08, 0))
@@ -122,6 +123,7 @@ def test_the_robots_voice_is_nobody_but_someone_can_talk_over_it(tmp_path):
     sound = mix(PAIR, 6, (0, 0.5, loudspeaker), (2, 3.3, loudspeaker), (1, 3.4, toward(-40)))
     during = heard(tmp_path, PAIR, sound, controls=[Control(0.45, robot_speaking=True)])
     assert not any(snapshot.people for snapshot in during(0, 3.3))
+    need(SHARED.is_dir(), "Silero, to hear anyone over a voice that is not cancelled")
     over = [person.azimuth_deg for snapshot in during(4.2, 5.7) for person in talkers(snapshot)]
     assert len(over) >= 8 and over == pytest.approx([-40] * len(over), abs=5)
 

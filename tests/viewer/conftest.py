@@ -92,3 +92,11 @@ def browser(chromium):
     chromium.get_log("browser")
     yield chromium
     chromium.get("about:blank")
+
+
+@pytest.fixture
+def no_other_service(tmp_path_factory, monkeypatch):
+    """A new place for the private folder, with a name that is short enough for a socket's path."""
+    folder = str(tmp_path_factory.mktemp("t"))
+    monkeypatch.setattr("tempfile.tempdir", folder)
+    monkeypatch.setenv("TMPDIR", folder)

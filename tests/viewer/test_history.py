@@ -156,11 +156,10 @@ def test_by_default_no_picture_or_sound_is_kept_and_last_says_how_to_change_that
     assert not (tmp_path / "out").exists()
 
 
-def test_record_learns_the_rig_from_a_service_that_has_no_file(played, tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))  # where the private folder is
+def test_record_learns_the_rig_from_a_service_that_has_no_file(played, tmp_path, no_other_service):
     rig, steps = played("webcam")
     with service(changed(rig, path=tmp_path / "none", network=Endpoints(publish="ipc://x")), steps[-3:]):
-        result = edge_avloc("record", tmp_path / "out", "--seconds", 1.2, env=os.environ | {"TMPDIR": str(tmp_path)})
+        result = edge_avloc("record", tmp_path / "out", "--seconds", 1.2)
     assert "from the service" in result.stderr
     snapshots = replayed(tmp_path / "out")
     assert len(snapshots) * WINDOW_S > 1 and snapshots[-1].people

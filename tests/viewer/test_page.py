@@ -3,7 +3,6 @@
 import base64
 import functools
 import itertools
-import os
 import re
 import select
 import socket
@@ -158,12 +157,11 @@ def test_a_program_with_a_depth_camera_and_its_own_clock_can_be_watched_and_reco
     until(lambda: "No service" in alerts(page))
 
 
-def test_it_needs_no_rig_file(played, browser, tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))  # where the private folder is
+def test_it_needs_no_rig_file(played, browser, no_other_service):
     rig, steps = played("sound only")
     with (
         service(changed(rig, network=Endpoints(publish="ipc://x")), steps[-3:]),
-        viewing(env=os.environ | {"TMPDIR": str(tmp_path)}) as viewer,
+        viewing() as viewer,
     ):
         browser.get(viewer.url)
         until(lambda: is_live(browser))
