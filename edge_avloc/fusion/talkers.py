@@ -31,6 +31,7 @@ SAME_SOURCE = 1.9  # and be one sound, heard through a room and a casing
 SAME_PERSON, SAME_FACE = 1.2, 1.5  # and be one person, who was given two ids, or who is now seen
 STRAYED = 2.5  # likewise for someone who walked out, or vanished in plain view
 STEEPER = 0.33  # in the squared sine of elevation: no part of a voice, but a motor in the head, whatever its azimuth
+LOUDEST_ECHO = 3.0  # in cells, over the direct sound's: any more is a motor, which goes on when the voice has stopped
 LOUDER = 1.3  # a part with so many times its owner's cells is the better place for them
 MAX_SOUNDS, SOUND_WORTH = 4, 20.0  # that are nobody as yet; and in cells, what seeming to be speech adds to one's claim
 WALKS_ON_S = 3.0  # someone who falls silent while walking may be as far away as this takes them
@@ -203,11 +204,13 @@ class Talkers:
         if len(tracks) == 1 or tracks[-1].has_range:
             return owners
         in_azimuth = self._apart_in_azimuth([track.position for track in tracks], now.pose).tolist()
+        cells = self.clustering.mixture.itd_count.tolist()
         for n, (track, exactly) in enumerate(zip(tracks, apart.tolist())):
             nearest = math.inf
             for other in range(0 if track.has_range else n):
-                # Under or over a face that speaks, while no motor turns, a steep sound is its echo.
-                may_echo = tracks[other].face and tracks[other].voice.speaking and now.turn_rate < STILL
+                # Under or over a face that is heard to speak, while no motor turns, a steep sound is its echo.
+                is_heard = tracks[other].voice.speaking and cells[n] < LOUDEST_ECHO * cells[other]
+                may_echo = tracks[other].face and is_heard and now.turn_rate < STILL
                 is_steep = abs(steepness[n] - steepness[other]) > STEEPER and not may_echo
                 distance = exactly[other] if is_steep else min(exactly[other], in_azimuth[n][other])
                 limit = (
