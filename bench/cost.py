@@ -68,9 +68,9 @@ def stages_ms(recordings):
     spent_s = Counter()
 
     def timed(name, function):
-        def wrapper(*arguments):
+        def wrapper(*arguments, **options):
             started = time.thread_time()
-            result = function(*arguments)
+            result = function(*arguments, **options)
             spent_s[name] += time.thread_time() - started
             return result
 
