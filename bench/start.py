@@ -26,7 +26,7 @@ def replay(recording, cache):
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         sys.exit(f"{recording} could not be replayed.")
-    return used.ru_utime + used.ru_stime, time.monotonic() - started_t, round(used.ru_maxrss / 1024)
+    return used.ru_utime + used.ru_stime, time.monotonic() - started_t, round(used.ru_maxrss * 1024 / 1e6)
 
 
 def main():
