@@ -18,6 +18,7 @@ from edge_avloc.rig.geometry import Pose
 from edge_avloc.runtime.jit import kernel
 
 MAX_BLUR_RAD = 0.04  # a head that turns faster smears the sound too much to locate it
+MAX_JUMP_TURN_RATE = 0.3  # radians a second: a snap seems this slow at first, when its motor is already loud
 OFFSETS_LAST_RAD = 0.5  # of the head's turning, since they belong to one direction
 NO_DENSITY = np.empty(0)
 
@@ -49,6 +50,11 @@ class Moment:
     turn_rate: float  # radians a second
     blur_rad: float  # the doubt in `pose`
     robot_audible: bool
+
+    @property
+    def may_jump(self) -> bool:
+        """Whether a track may be moved at once to where a sound is."""
+        return self.blur_rad < MAX_BLUR_RAD and self.turn_rate < MAX_JUMP_TURN_RATE
 
 
 class Talkers:
@@ -129,8 +135,9 @@ class Talkers:
         reached = {track: each / self._reach(track, now) for track, each in zip(silent, apart)}
         nearest = min(reached, key=reached.__getitem__, default=None)
         if nearest and reached[nearest] < 1:
-            unseen.take_over(nearest, new, now.pose.origin)
-            tracks.remove(new)
+            if now.may_jump:
+                unseen.take_over(nearest, new, now.pose.origin)
+                tracks.remove(new)
         elif new.voice.conviction > CONVINCED_IN_OVERLAP or not any(t.id and t.voice.speaking for t in tracks):
             new.id = next(self._ids)
 
@@ -189,7 +196,7 @@ class Talkers:
             track.voice.count(count * (total > 0), total, now.end_t)
         for track, owner in zip(tracks, (tracks[n] for n in owners)):
             track.voice.shadowed_s = (track.voice.shadowed_s + WINDOW_S) * (owner is not track and bool(track.id))
-            may_move = not owner.face and (owner.voice.speaking or owner.id is None) and now.blur_rad < MAX_BLUR_RAD
+            may_move = not owner.face and (owner.voice.speaking or owner.id is None) and now.may_jump
             if may_move and track.voice.cells > LOUDER * owner.voice.cells + 1:
                 unseen.swap(owner, track, now.pose.origin)
 

@@ -11,6 +11,7 @@ from edge_avloc.rig.geometry import fill_axes, to_bearings
 from edge_avloc.runtime.jit import kernel
 
 PACE_STEP = 0.2  # of the running mean, a window
+OVERHEAD_M = 1e-3  # a sound from straight above has no azimuth
 
 
 def follow(track: Track, audio: np.ndarray, origin: np.ndarray, hears_height: bool) -> None:
@@ -34,8 +35,9 @@ def swap(track: Track, part: Track, origin: np.ndarray) -> None:
 
 def _turn_to(track: Track, position: np.ndarray, origin: np.ndarray) -> None:
     """They keep their range, and their height if it is known."""
-    x, y, z = origin + (position - origin) * math.dist(track.position, origin) / math.dist(position, origin)
-    track.position[:] = x, y, track.position[2] if track.has_range else z
+    free = slice(2 if track.has_range else 3)
+    own, other, origin = track.position[free], position[free], origin[free]
+    own[:] = origin + (other - origin) * math.dist(own, origin) / max(math.dist(other, origin), OVERHEAD_M)
 
 
 def take_over(track: Track, other: Track, origin: np.ndarray) -> None:
