@@ -73,6 +73,7 @@ class Mixture(NamedTuple):
     itd_gradient: np.ndarray  # (N, P, 3) per metre
     axes: np.ndarray  # (N, 3, 3) of each bearing
     scratch: np.ndarray  # (8, 3)
+    cell_scratch: np.ndarray  # (P + 1, K)
     trial: np.ndarray  # (P,)
 
     @classmethod
@@ -89,7 +90,7 @@ class Mixture(NamedTuple):
             point_share=np.zeros(classes),
             itd_share=np.zeros(classes),
             point_posterior=np.zeros((points, classes)),
-            itd_posterior=np.zeros((cells, classes)),
+            itd_posterior=np.zeros((cells, classes), order="F"),
             itd_density=np.zeros(cells),
             point_variance=np.zeros((speakers, 3)),
             point_count=np.zeros(classes),
@@ -103,6 +104,7 @@ class Mixture(NamedTuple):
             itd_gradient=np.zeros((speakers, pairs, 3)),
             axes=np.zeros((speakers, 3, 3)),
             scratch=np.zeros((8, 3)),
+            cell_scratch=np.zeros((pairs + 1, cells)),
             trial=np.zeros(pairs),
         )
 
@@ -156,10 +158,15 @@ def _assign_points(mixture: Mixture, points: np.ndarray, speakers: int) -> float
         for i in range(len(points)):
             misfit = first * wrap(points[i, 0] - azimuth, TURN) ** 2
             misfit += second * (points[i, 1] - elevation) ** 2 + third * (points[i, 2] - nearness) ** 2
-            posterior[i, n] = peak * math.exp(-0.5 * misfit) if misfit < NO_CHANCE else 0.0
+            posterior[i, n] = peak * _gaussian(misfit)
     log_likelihood, product = 0.0, 1.0
     for i in range(len(points)):
-        product *= _normalise(posterior, i, speakers)
+        total = 0.0
+        for n in range(-1, speakers):
+            total += posterior[i, n]
+        for n in range(-1, speakers):
+            posterior[i, n] /= total
+        product *= total
         if i % 16 == 15:  # one logarithm for as many points as cannot overflow
             log_likelihood += math.log(product)
             product = 1.0
@@ -178,54 +185,59 @@ def _assign_points(mixture: Mixture, points: np.ndarray, speakers: int) -> float
 
 @kernel
 def _assign_itds(mixture: Mixture, data: Observations, speakers: int) -> float:
-    posterior, mean, count, sums = mixture.itd_posterior, mixture.itd_mean, mixture.itd_count, mixture.itd_sum
-    precision, misfits, density = mixture.itd_precision, mixture.itd_misfit, mixture.itd_density
-    seconds, period_s, variance_s2, reliability = data.itds[:4]
-    cells, pairs = seconds.shape
-    freedom = _freedom(data.pairs)
-    share = freedom / pairs
-    count[:] = sums[:] = precision[:] = misfits[:] = 0.0
+    """Every inner loop runs along the cells, so that it vectorises."""
+    m, posterior, density = mixture, mixture.itd_posterior, mixture.itd_density
+    seconds, weights = mixture.cell_scratch[:-1], mixture.cell_scratch[-1]
+    period_s, variance_s2, reliability = data.itds.period_s, data.itds.variance_s2, data.itds.reliability
+    (cells, pairs), freedom = data.itds.seconds.shape, _freedom(data.pairs)
+    for k in range(cells):
+        density[k] = posterior[k, -1] = m.itd_share[-1] * data.echo_density[k]
+        for p in range(pairs):
+            seconds[p, k] = data.itds.seconds[k, p]
     for n in range(speakers):
-        scale = mixture.itd_scale[n]
-        peak = mixture.itd_share[n] * scale ** (-0.5 * freedom)
+        weights[:cells] = 0.0
+        for p in range(pairs):
+            mean_s = m.itd_mean[n, p]
+            for k in range(cells):
+                weights[k] += wrap(seconds[p, k] - mean_s, period_s[k]) ** 2
+        peak, share = m.itd_share[n] * m.itd_scale[n] ** (-0.5 * freedom), freedom / pairs / m.itd_scale[n]
         for k in range(cells):
-            misfit = 0.0
+            posterior[k, n] = joint = peak * _gaussian(weights[k] * share / variance_s2[k])
+            density[k] += joint
+    m.itd_count[:] = 0.0
+    for n in range(-1, speakers):
+        count = precision = misfit = 0.0
+        for k in range(cells):
+            posterior[k, n] /= density[k]
+            weights[k] = reliability[k] * posterior[k, n] * freedom / (pairs * variance_s2[k])
+            count, precision = count + reliability[k] * posterior[k, n], precision + weights[k]
+        m.itd_count[n] = count
+        if n >= 0:
             for p in range(pairs):
-                misfit += wrap(seconds[k, p] - mean[n, p], period_s[k]) ** 2
-            misfit *= share / (variance_s2[k] * scale)
-            posterior[k, n] = peak * math.exp(-0.5 * misfit) if misfit < NO_CHANCE else 0.0
+                mean_s, total = m.itd_mean[n, p], 0.0
+                for k in range(cells):
+                    residual = wrap(seconds[p, k] - mean_s, period_s[k])
+                    total, misfit = total + weights[k] * residual, misfit + weights[k] * residual**2
+                m.itd_sum[n, p] = total
+            m.itd_precision[n], m.itd_misfit[n] = precision, misfit
     log_likelihood = 0.0
     for k in range(cells):
-        posterior[k, -1] = mixture.itd_share[-1] * data.echo_density[k]
-        density[k] = _normalise(posterior, k, speakers)
         log_likelihood += reliability[k] * math.log(density[k])
-        count[-1] += reliability[k] * posterior[k, -1]
-        for n in range(speakers):
-            if posterior[k, n] > 0:
-                count[n] += reliability[k] * posterior[k, n]
-                weight = reliability[k] * posterior[k, n] * share / variance_s2[k]
-                precision[n] += weight
-                for p in range(pairs):
-                    residual = wrap(seconds[k, p] - mean[n, p], period_s[k])
-                    sums[n, p] += weight * residual
-                    misfits[n] += weight * residual**2
     return log_likelihood
+
+
+@kernel
+def _gaussian(misfit: float) -> float:
+    """exp(-misfit / 2) to ten digits. Unlike the library's, it vectorises: a short series, squared eight times."""
+    x = -min(misfit, NO_CHANCE) / 512
+    value = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x / 5040))))))
+    return value**256 if misfit < NO_CHANCE else 0.0
 
 
 @kernel
 def _freedom(pairs: np.ndarray) -> int:
     """M microphones give only M - 1 independent ITDs. The last pair names the last of them."""
     return min(pairs[-1, 1], MOST_FREEDOM)
-
-
-@kernel
-def _normalise(posterior: np.ndarray, row: int, speakers: int) -> float:
-    total = posterior[row, -1]
-    for n in range(speakers):
-        total += posterior[row, n]
-    for n in range(-1, speakers):
-        posterior[row, n] /= total
-    return total
 
 
 @kernel

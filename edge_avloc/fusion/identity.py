@@ -66,5 +66,5 @@ def remember_look(track: Track, face: Sighting) -> None:
 
 def angle_between(first: np.ndarray, second: np.ndarray, origin: np.ndarray) -> float:
     """Of two points that are near each other, as seen from `origin`."""
-    first, second = first - origin, second - origin
-    return math.dist(first / math.hypot(*first), second / math.hypot(*second))
+    offsets = (first - origin).tolist(), (second - origin).tolist()
+    return math.dist(*([along / math.hypot(*offset) for along in offset] for offset in offsets))

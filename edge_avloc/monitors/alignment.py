@@ -12,7 +12,7 @@ import numpy as np
 
 from edge_avloc.observations.seen import Seen
 from edge_avloc.vision.optics import Optics
-from edge_avloc.vision.view import View
+from edge_avloc.vision.view import View, grey
 
 Verdict = Literal["fits", "swapped_cameras", "calibration_mismatch", "different_pictures"]
 
@@ -65,7 +65,7 @@ class AlignmentMonitor:
 
 
 def judge(optics: Optics, pictures: list[np.ndarray]) -> Verdict | None:
-    """Takes the left and right grey picture, and a few milliseconds. None if there is too little detail to tell."""
+    """Takes the left and right picture, and a few milliseconds. None if there is too little detail to tell."""
     left, right, corners = _pair_corners(*map(_levelled, pictures))
     if len(left) < MIN_PAIRS:
         return "different_pictures" if corners > 0.8 * CORNERS and len(left) < MIN_PAIRS / 2 else None
@@ -76,6 +76,7 @@ def judge(optics: Optics, pictures: list[np.ndarray]) -> Verdict | None:
 
 
 def _levelled(picture: np.ndarray) -> np.ndarray:
+    picture = grey(picture)
     return cv2.convertScaleAbs(picture, alpha=110 / (cv2.mean(picture)[0] + 1e-3))
 
 

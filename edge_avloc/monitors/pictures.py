@@ -8,6 +8,7 @@ import numpy as np
 from edge_avloc.monitors.debounce import Debounced
 from edge_avloc.vision.view import View
 
+GREEN = 1  # the channel that is most like grey
 DARK_SPREAD = 3.5  # grey levels: below this a picture is only its own noise
 DIM_LEVEL = 16  # of the mean: faces are still found, but only just
 FROZEN_S = 0.3
@@ -44,7 +45,7 @@ class PictureMonitor:
             self._raise("corrupt_picture")
             return False
         elapsed_s, self._t = min(view.t - self._t, LONGEST_STEP_S), view.t
-        samples = [np.ascontiguousarray(picture[::12, ::12]) for picture in view.pictures]
+        samples = [np.ascontiguousarray(picture[::12, ::12, GREEN]) for picture in view.pictures]
         levels, spreads = zip(*((mean.item(), spread.item()) for mean, spread in map(cv2.meanStdDev, samples)))
         if self._dim.update(min(levels) < DIM_LEVEL, elapsed_s) or min(spreads) < DARK_SPREAD:
             self._raise("dark")

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from edge_avloc.messages import WINDOW_S
 from edge_avloc.monitors.debounce import Debounced
 from edge_avloc.robot.joint import Joint
 from edge_avloc.robot.state import Robot
 
+STRIDE = 3  # windows between looks: each of these faults lasts
 UNREPORTED_DEG = 8.0  # of turning, since the neck fell silent
 JERK_DEG, JERK_DEG_S2 = 2.0, 3000.0  # there and back by so much, more sharply than any neck can
 JERKS = 4  # among the reports that are remembered
@@ -31,12 +33,16 @@ SILENT = (
 class PoseMonitor:
     def __init__(self) -> None:
         self.faults: dict[str, str] = {}
+        self._windows = 0
         self._jerky = {name: Debounced(0.3, 3.0) for name in ANGLES}
 
     def update(self, robot: Robot) -> None:
+        self._windows += 1
+        if self._windows % STRIDE:
+            return
         self.faults = {"pose_reports_stopped": SILENT} if robot.heading.unreported_deg > UNREPORTED_DEG else {}
         for name, joint in (("neck", robot.neck), ("base", robot.base)):
-            if self._jerky[name].update(_jerks(joint) >= JERKS):
+            if self._jerky[name].update(_jerks(joint) >= JERKS, STRIDE * WINDOW_S):
                 self.faults["two_pose_reporters"] = TWO_REPORTERS.format(joint=name)
             for unit, (key, way) in zip(joint.units, ANGLES[name]):
                 if unit < 0:

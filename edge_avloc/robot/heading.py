@@ -5,6 +5,7 @@ added on. Then a Kalman step draws the sum toward them. If they disagree by more
 turned without saying so, and the difference is kept as a `bias`.
 """
 
+import bisect
 import math
 from collections import deque
 from typing import NamedTuple
@@ -40,16 +41,18 @@ class Heading:
         self.bias = np.zeros(2)
         self._pending: deque[Glance] = deque()
         self._lessons: deque[Glance] = deque()
-        self._trail = [(-math.inf, self._offset)] * 2  # the offset at the last pictures
+        self._trail = [(-math.inf, 0.0, 0.0)]  # the time and the offset of the last pictures
         self.unreported_deg = 0.0  # how far the picture has turned since the neck fell silent
 
-    def offset_deg(self, t: float) -> np.ndarray:
+    def offset_deg(self, t: float) -> tuple[float, float]:
         """From the reported heading to the true one."""
-        later = next((k for k in range(1, len(self._trail)) if self._trail[k][0] >= t), -1)
-        (start_t, start), (end_t, end) = self._trail[later - 1], self._trail[later]
+        trail = self._trail
+        later = bisect.bisect_left(trail, (t,), 1, len(trail) - 1) if len(trail) > 1 else 0
+        (start_t, start_yaw, start_pitch), (end_t, yaw, pitch) = trail[later - 1], trail[later]
         if not 0 < end_t - start_t < math.inf or t > end_t + COAST_S:
-            return end
-        return end + (end - start) * (max(t, start_t) - end_t) / max(end_t - start_t, COAST_S / 2)
+            return yaw, pitch
+        beyond = (max(t, start_t) - end_t) / max(end_t - start_t, COAST_S / 2)
+        return yaw + (yaw - start_yaw) * beyond, pitch + (pitch - start_pitch) * beyond
 
     def doubt_deg(self, t: float) -> float:
         """The picture's, if it saw the last turn, or else the reports'."""
@@ -101,9 +104,11 @@ class Heading:
         return glance.turn_deg - self._reported(glance.end_t) + self._reported(glance.start_t)
 
     def _retrace(self) -> None:
-        self._trail = [(self._t, self._offset)]
+        offset = self._offset
+        self._trail = [(self._t, *offset.tolist())]
         for glance in self._pending:
-            self._trail.append((glance.end_t, self._trail[-1][1] + self._unreported(glance)))
+            offset = offset + self._unreported(glance)
+            self._trail.append((glance.end_t, *offset.tolist()))
 
     def _settle(self, glance: Glance) -> None:
         unreported = self._unreported(glance)

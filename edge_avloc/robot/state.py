@@ -58,7 +58,7 @@ class Robot:
         """Of the head, in a world that stays put."""
         yaw_deg, pitch_deg, roll_deg, ahead_m, left_m, up_m = self.neck.at(t)
         base_deg, x_m, y_m = self.base.at(t)
-        more_yaw_deg, more_pitch_deg = self.heading.offset_deg(t).tolist()
+        more_yaw_deg, more_pitch_deg = self.heading.offset_deg(t)
         cos, sin = math.cos(math.radians(base_deg)), math.sin(math.radians(base_deg))
         angles = map(math.radians, (base_deg + yaw_deg + more_yaw_deg, pitch_deg + more_pitch_deg))
         place_m = x_m + cos * ahead_m - sin * left_m, y_m + sin * ahead_m + cos * left_m, up_m
@@ -70,7 +70,7 @@ class Robot:
             return None
         yaw_deg, pitch_deg, *_ = self.neck.at(t)
         if self.neck.reports.has_streamed and self.base.rate_deg_s(t) <= self.neck.rate_deg_s(t):
-            yaw_deg, pitch_deg = (self.heading.offset_deg(t) - self.heading.bias + (yaw_deg, pitch_deg)).tolist()
+            yaw_deg, pitch_deg = (-self.heading.bias + self.heading.offset_deg(t) + (yaw_deg, pitch_deg)).tolist()
         return HeadPose(round(wrap_degrees(yaw_deg), 2) + 0.0, round(pitch_deg, 2) + 0.0)
 
     def on_base(self, t: float) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 from edge_avloc.observations.seen import Turn
 from edge_avloc.vision.matching import SIDE, interest_points, match
 from edge_avloc.vision.optics import LEFT, NO_MAP, Optics
-from edge_avloc.vision.view import REDUCED, View, thumbnail
+from edge_avloc.vision.view import REDUCED, View, grey, thumbnail
 
 PX_PER_RAD = 110.0
 CELL_PX = 2  # of the map of changes: 7 cm at the farthest range
@@ -55,8 +55,9 @@ class Backdrop:
         self._optics, self._reach = optics, np.array(optics.cylinder.reach)
         self.columns, rows = (2 * self._reach * PX_PER_RAD / CELL_PX).astype(int).tolist()
         size = CELL_PX * self.columns, CELL_PX * rows
-        self._map = optics.cylinder.pixels(-self._reach[0], -self._reach[1], 1 / PX_PER_RAD, size, REDUCED)
-        inside = ((self._map > 0) & (self._map < np.array(optics.cameras[LEFT].size) / REDUCED - 1)).all(axis=2)
+        pixels = optics.cylinder.pixels(-self._reach[0], -self._reach[1], 1 / PX_PER_RAD, size, REDUCED)
+        self._maps = cv2.convertMaps(pixels, NO_MAP, cv2.CV_16SC2)
+        inside = ((pixels > 0) & (pixels < np.array(optics.cameras[LEFT].size) / REDUCED - 1)).all(axis=2)
         self._inside = cv2.erode(inside.astype(np.uint8), np.ones((SIDE + 1, SIDE + 1)), borderValue=(0,))
         self._key, self._key_t = np.zeros(size[::-1], np.uint8), -math.inf
         self._corners = np.empty((0, 2), np.intp)
@@ -69,9 +70,7 @@ class Backdrop:
 
     def compare(self, view: View, guess: Turn, people: list[np.ndarray]) -> Shift:
         """`guess` is the turn that the robot believes in, and `people` are where faces were in the last picture."""
-        panorama = cv2.remap(
-            thumbnail(view.pictures[LEFT]), self._map, NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )
+        panorama = cv2.remap(grey(view.thumbnail), *self._maps, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         free = self._free_of(people)
         agreement = self._measure(panorama, guess, len(people))
         turn = agreement and agreement.turn

@@ -47,7 +47,9 @@ class Proposal(NamedTuple):
     x: float
     y: float
     height: float
-    landmarks: np.ndarray  # eyes, nose and the corners of the mouth, each placed as `Box.mouth` is
+    brow: complex  # each placed as `Box.mouth` is
+    nose: complex
+    mouth: complex
 
 
 class YuNet:
@@ -82,8 +84,10 @@ class YuNet:
                 row, column = divmod(cell, blob.shape[3] // stride)
                 dx, dy, _, log_height = shapes[0, cell].tolist()
                 x, y, height = (column + dx) * stride - 0.5, (row + dy) * stride - 0.5, math.exp(log_height)
-                marks = (landmarks[0, cell].view(np.complex64) - complex(dx, dy)) / height
-                cells.append(Proposal(math.sqrt(squared_scores[cell]), x, y, height * stride, marks))
+                eye, other_eye, nose, corner, other_corner = landmarks[0, cell].view(np.complex64).tolist()
+                marks = (eye + other_eye) / 2, nose, (corner + other_corner) / 2
+                placed = ((mark - complex(dx, dy)) / height for mark in marks)
+                cells.append(Proposal(math.sqrt(squared_scores[cell]), x, y, height * stride, *placed))
         return self._merge(cells)
 
     def _merge(self, cells: list[Proposal]) -> list[Box]:
@@ -93,9 +97,7 @@ class YuNet:
             best = max(cells, key=lambda cell: cell.score)
             is_same = [math.hypot(cell.x - best.x, cell.y - best.y) <= best.height / 2 for cell in cells]
             same, cells = ([cell for cell, on in zip(cells, is_same) if on == wanted] for wanted in (True, False))
-            _, x, y, height, landmarks = (sum(values) / len(same) for values in zip(*same))
-            eye, other_eye, nose, corner, other_corner = np.asarray(landmarks).tolist()
-            brow, mouth = (eye + other_eye) / 2, (corner + other_corner) / 2
+            _, x, y, height, brow, nose, mouth = (sum(values) / len(same) for values in zip(*same))
             beside = ((nose - brow) * (mouth - brow).conjugate()).imag / (abs(mouth - brow) + 1e-9)  # however it leans
             evidence = float(np.interp(best.score, self.SCORES, (FAINT, LIKELY, CERTAIN)))
             boxes.append(Box(x, y, height, evidence, abs(beside) < self.TURNED_NOSE, mouth))

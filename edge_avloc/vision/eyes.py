@@ -19,7 +19,7 @@ from edge_avloc.vision.detectors import Detector, ViolaJones, YuNet
 from edge_avloc.vision.face import Face
 from edge_avloc.vision.finder import Finder, across_m, is_covered
 from edge_avloc.vision.mouth import frames_to_read
-from edge_avloc.vision.optics import LEFT, Optics
+from edge_avloc.vision.optics import Optics
 from edge_avloc.vision.ranging import range_sources
 from edge_avloc.vision.search import Search
 from edge_avloc.vision.view import View
@@ -71,11 +71,9 @@ class Eyes:
         return not self._is_calm or t >= self._looked_t + (rest_s if self._faces or self._missing else EMPTY_REST_S)
 
     def open(self, frame: Frame) -> View | None:
-        """None if it is corrupt. Grey serves for following faces, but the detector does better in colour."""
-        optics, t = self.fit_to(frame.size), frame.t
-        has_chores = self._search.is_idle_due(t) or any(face.overdue_s(t) > 0 for face in self._faces)
-        will_detect = has_chores or self._missing or not self._is_calm
-        pictures = frame.colour(optics.shrink) if will_detect else frame.grey(optics.shrink)
+        """None if it is corrupt."""
+        optics = self.fit_to(frame.size)
+        pictures = frame.colour(optics.shrink)
         return View(optics, frame, pictures) if pictures and len({p.shape for p in pictures}) == 1 else None
 
     def blink(self) -> None:
@@ -159,5 +157,5 @@ class Eyes:
         return Pose.facing(*self._turn).to_head(point) if any(self._turn) else point
 
     def _haze(self, view: View) -> float:
-        level = cv2.mean(view.pictures[LEFT][::16, ::16])[0]
+        level = cv2.mean(view.thumbnail)[1]
         return min(max(math.hypot(*self._turn) / SMEAR_RAD, 1 - level / DIM_LEVEL), 1.0)

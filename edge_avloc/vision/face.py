@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from edge_avloc.observations.seen import MouthMove, Sighting
+from edge_avloc.runtime.jit import kernel
 from edge_avloc.vision import appearance
 from edge_avloc.vision.close_up import Detection, close_up
 from edge_avloc.vision.detectors import Detector
@@ -24,6 +25,8 @@ from edge_avloc.vision.view import PIXEL_M, View, moved
 REACH_PX = 24  # how far from where it is expected a face can still be found: 14 cm
 AROUND_SIZE = (REACH_PX + MIDDLE - 8, REACH_PX + MIDDLE - 4)  # at half size, of the face without its margins
 LEAST_FOUND = 0.35  # of the points; fewer may be those beside the face, which stay when it goes
+MOST_FOUND = 0.8  # with so many where they were expected, the face is sought no further
+SAME_POINTS = 0.9  # the correlation down to which a face keeps its interest points
 EDGE_M = 0.055  # any nearer to the picture's edge, the points would hold on to the edge
 _steps = np.arange(-REACH_PX // 2, REACH_PX // 2 + 1) ** 2.0
 SURPRISE = (0.001 * (_steps[:, None] + _steps)).astype(np.float32)  # prefers the nearer of two equal matches
@@ -33,6 +36,7 @@ SIZE_NOISE, SIZE_DRIFT, GROWTH_ERROR = 0.03, 0.008, 0.5  # the same for its size
 SIZE_GATE = 4.0  # standard deviations: a check that is further off shows that the points have drifted
 CHECK_S = (0.4, 3.0)  # between checks: of a face that is new or has changed, and of one that stays as it was
 LOOK_EVERY = 3  # checks, between descriptions of its appearance
+INNER = np.s_[6:-6, 9:-9]  # of a square: the face without what is behind it
 SLIPPED = 0.6
 ALIKE = 0.8  # the correlation below which a face has turned or been covered since its last check
 
@@ -47,7 +51,8 @@ class Face:
         self._lips: float | None = None
         self._facing: bool | None = None
         self._appearance: np.ndarray | None = None
-        self._recentre(view, position)
+        self._t, self.position, self._square = view.t, position, view.patch(position, (SQUARE_PX, SQUARE_PX))
+        self._points, self._points_square = face_points(self._square), self._square
         self._checked_t, self._checked_square = -math.inf, self._square
         self._then = self._t, position, self._square  # at the picture before the last
         self._mouth_px = (0.0, 0.0)
@@ -60,14 +65,13 @@ class Face:
         if not self.source.measures:  # or the filter would take its own guess of their speed for a measurement
             expected = view.optics.at_depth(expected, math.sqrt(expected[0] * self.position[0]))
         before, then = self._square, (self._t, self.position, self._square)
-        rough = moved(expected, _rough_shift(before, view.patch(expected, AROUND_SIZE, pixel_m=2 * PIXEL_M)))
-        square = view.patch(rough, (SQUARE_PX, SQUARE_PX))
-        points = face_points(before)
-        shifts = match(before, square, points, (-3, 3), (-3, 3))
-        found = np.isfinite(shifts[:, 0])
-        if np.count_nonzero(found) < max(MIN_POINTS, LEAST_FOUND * len(points)) or not view.optics.sees(rough, EDGE_M):
+        followed = self._match(view, expected)
+        if len(followed.points_px) < MOST_FOUND * len(self._points):
+            around = view.patch(expected, AROUND_SIZE, pixel_m=2 * PIXEL_M)
+            followed = self._match(view, moved(expected, _rough_shift(before, around)))
+        is_found = len(followed.points_px) >= max(MIN_POINTS, LEAST_FOUND * len(self._points))
+        if not (is_found and view.optics.sees(followed.position, EDGE_M)):
             return False
-        followed = Followed(rough, square, points[found], shifts[found])
         if not any(self._locate(view, followed, source) for source in self._sources):
             return False
         self._then, self._moves = then, ()
@@ -135,34 +139,67 @@ class Face:
             appearance=look,
         )
 
+    def _match(self, view: View, position: np.ndarray) -> Followed:
+        """The points that are within a few pixels of where they would be, were the face at `position`."""
+        square = view.patch(position, (SQUARE_PX, SQUARE_PX))
+        shifts = match(self._square, square, self._points, (-3, 3), (-3, 3))
+        found = np.isfinite(shifts[:, 0])
+        return Followed(position, square, self._points[found], shifts[found])
+
     def _locate(self, view: View, followed: Followed, source: RangeSource) -> bool:
-        depths_m = source.depths_m(view, followed)
-        known = np.isfinite(depths_m)
-        if np.count_nonzero(known) < MIN_POINTS:
+        depths_m, rows = source.depths_m(view, followed), np.empty((3, len(followed.points_px) + 1, 3))
+        known = _place(followed.position, view.optics.lens_m, followed.points_px, followed.shifts_px, depths_m, rows)
+        if known < MIN_POINTS:
             return False
-        observed = np.column_stack([followed.shifts_px[known], depths_m[known]])
-        ranked = np.sort(observed, axis=0)
-        observed = np.vstack([observed, (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2])  # the median
-        depth_m = followed.position[0]
-        view_points = observed[:, :2] * (PIXEL_M / depth_m) + view.optics.project(followed.position)
-        centres = view.optics.unproject(view_points, observed[:, 2])
-        self.source, self._centres, self._offsets_m = source, centres[:-1], np.zeros((len(ranked), 3))
-        self._offsets_m[:, 1:] = (MIDDLE - followed.points_px[known]) * PIXEL_M
+        centres = rows[0, : known + 1]
+        self.source, self._centres, self._offsets_m = source, centres[:-1], rows[1, :known]
         if source.measures:
-            self._relief.add(self._offsets_m, observed[:-1, 2], source.nearness_noise * depth_m**2)
+            self._relief.add(self._offsets_m, centres[:-1, 0], source.nearness_noise * followed.position[0] ** 2)
         self._size_variance += SIZE_DRIFT**2 + (GROWTH_ERROR * math.log(centres[-1, 0] / self.position[0])) ** 2
         self._recentre(view, centres[-1])
         return True
 
     def _recentre(self, view: View, position: np.ndarray) -> None:
         self._t, self.position, self._square = view.t, position, view.patch(position, (SQUARE_PX, SQUARE_PX))
+        if _likeness(self._square, self._points_square) < SAME_POINTS:
+            self._points, self._points_square = face_points(self._square), self._square
 
     def _has_changed(self) -> bool:
         return _likeness(self._square, self._checked_square) < ALIKE
 
 
+@kernel
+def _place(
+    position: np.ndarray, lens: np.ndarray, points: np.ndarray, shifts: np.ndarray, depths: np.ndarray, rows: np.ndarray
+) -> int:
+    """Returns how many points have a depth. For each, `rows[0]` gets where it puts the face, and `rows[1]` where on the
+    face it is. After them in `rows[0]` comes the place that their medians give. `rows[2]` is scratch."""
+    centres, offsets, observed, known = rows[0], rows[1], rows[2], 0
+    for n in range(len(points)):
+        if math.isfinite(depths[n]):
+            observed[known, 0], offsets[known, 0] = depths[n], 0.0
+            for axis in range(2):
+                observed[known, axis + 1] = shifts[n, axis]
+                offsets[known, axis + 1] = (MIDDLE - points[n, axis]) * PIXEL_M
+            known += 1
+    for axis in range(3):
+        observed[known, axis] = 0.0
+        for n in range(known):
+            rank = 0
+            for other in range(known):
+                rank += observed[other, axis] < observed[n, axis] or (observed[other, axis] == observed[n, axis] and other < n)
+            observed[known, axis] += observed[n, axis] * ((rank == known // 2) + (rank == (known - 1) // 2)) / 2
+    for n in range(known + 1):
+        centres[n, 0] = observed[n, 0]
+        for axis in range(1, 3):
+            beside_m = position[axis] - PIXEL_M * observed[n, axis] - lens[axis]
+            centres[n, axis] = lens[axis] + beside_m * observed[n, 0] / position[0]
+    return known
+
+
 def _likeness(first: np.ndarray, second: np.ndarray) -> float:
-    return float(cv2.matchTemplate(first[6:-6, 9:-9], second[6:-6, 9:-9], cv2.TM_CCOEFF_NORMED)[0, 0])
+    """The correlation of two squares' middles. `matchTemplate` would take ten times as long."""
+    return cv2.compareHist(first[INNER].astype(np.float32), second[INNER].astype(np.float32), cv2.HISTCMP_CORREL)
 
 
 def _rough_shift(square: np.ndarray, around: np.ndarray) -> tuple[int, int]:

@@ -24,6 +24,7 @@ SOLID_SHARE = 0.45  # of that, between a head and a screen
 FRAME_EVERY_S = 2.0  # between looks for what surrounds a flat face
 RELIEF_LOOKS = 40  # after so many, only errors are left that more looks would repeat
 REPEATED_SHARE = 0.35  # of the variance of one look's estimate
+RIDGE = 1e-9 * np.eye(5)  # for points that lie in a line, or exactly on the bowl
 AROUND_M = np.array([[0, 0.19, 0], [0, -0.19, 0], [0, 0, 0.24]])  # clear of any head
 
 
@@ -87,14 +88,14 @@ class Relief:
     def add(self, offsets_m: np.ndarray, depths_m: np.ndarray, noise_m: float) -> None:
         if self.looks == RELIEF_LOOKS:
             return
+        # The last two rows of the Cholesky factor are the bowl and the depths, less what a plane explains of them.
         _, across, up = offsets_m.T
-        plane = np.column_stack([np.ones(len(up)), across, up])
-        both = np.column_stack([HEAD_CURVATURE * (across**2 + up**2 / 2), depths_m])
-        bowl, depths_m = (both - plane @ np.linalg.lstsq(plane, both, rcond=None)[0]).T  # what no plane explains
-        variance_m2 = max(depths_m.var(), noise_m**2)
+        columns = np.array([np.ones(len(up)), across, up, HEAD_CURVATURE * (across**2 + up**2 / 2), depths_m])
+        (bowl, _), (along, rest) = np.linalg.cholesky(columns @ columns.T + RIDGE)[3:, 3:].tolist()
+        variance_m2 = max((along**2 + rest**2) / len(up), noise_m**2)
         self.looks += 1
-        self._sum += bowl @ depths_m / variance_m2
-        self._precision += bowl @ bowl / variance_m2
+        self._sum += bowl * along / variance_m2
+        self._precision += bowl**2 / variance_m2
 
     @property
     def share(self) -> tuple[float, float]:

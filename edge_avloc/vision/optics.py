@@ -10,14 +10,16 @@ import cv2
 import numpy as np
 
 from edge_avloc.rig.calibration import Calibration, Lens, Size
+from edge_avloc.runtime.jit import kernel
 
 LEFT, RIGHT = 0, 1  # a single camera is the left one
 ENOUGH_FOCAL_PX = 380  # larger pictures are decoded smaller, down to this
 WIDEST = 1.7  # the tangent of the widest angle used, 60 degrees: beyond it the plane stretches faces too far
 BARREL_REACH = 0.68  # of the picture's side: barrel distortion packs a third more angle in than a half would say
 TABLE_PX = 200.0  # a lens's mapping is smooth, so a coarse table is exact enough
+KNOT_ROWS = 4  # over so few rows of a cut, even a strong barrel bends by under a twentieth of a pixel
 NEAREST_M = 0.15
-OUTSIDE = (-1e4, -1e4)
+OUTSIDE = -1e4
 NO_MAP = np.empty(0, np.float32)
 
 
@@ -31,10 +33,9 @@ class Surface:
     def pixels(self, x: float, y: float, step: float, size: Size, reduced: int = 1) -> np.ndarray:
         """The map of a grid that starts at (x, y), into a picture at 1/`reduced` of the decoded size."""
         column, row = (x + self.reach[0]) * TABLE_PX, (y + self.reach[1]) * TABLE_PX
-        to_table = np.array([[step * TABLE_PX, 0, column], [0, step * TABLE_PX, row]])
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        pixels = cv2.warpAffine(self.table, to_table, size, flags=flags, borderValue=OUTSIDE)
-        return pixels if reduced == 1 else (pixels + 0.5) / reduced - 0.5
+        pixels = np.empty((size[1], 2 * size[0]), np.float32)
+        _look_up(self.table, float(column), float(row), float(step * TABLE_PX), 1 / reduced, pixels)
+        return pixels.reshape(size[1], size[0], 2)
 
     def cut(self, picture: np.ndarray, x: float, y: float, step: float, size: Size, reduced: int = 1) -> np.ndarray:
         """A patch whose first pixel is at (x, y), with pixels `step` apart. Black outside the picture."""
@@ -43,6 +44,32 @@ class Surface:
         pixels = self.pixels(x - before, y - before, step / fine, (fine * size[0], fine * size[1]), reduced)
         patch = cv2.remap(picture, pixels, NO_MAP, cv2.INTER_LINEAR)
         return patch if fine == 1 else cv2.resize(patch, size, interpolation=cv2.INTER_AREA)
+
+
+@kernel
+def _look_up(table: np.ndarray, column: float, row: float, step: float, scale: float, pixels: np.ndarray) -> None:
+    """Fills rows of (x, y), in a picture at that `scale`: every few from the table, and the rest from those."""
+    one, gain, offset, done = np.uintp(1), np.float32(scale), np.float32(scale / 2 - 0.5), 0
+    for wanted in range(0, len(pixels) + KNOT_ROWS - 1, KNOT_ROWS):
+        j = min(wanted, len(pixels) - 1)
+        y = row + j * step
+        top, down = np.uintp(y), np.float32(y - int(y))  # unsigned: no test for negative indices in the loop
+        for i in range(pixels.shape[1] // 2):
+            x = column + i * step
+            left, right = np.uintp(x), np.float32(x - int(x))
+            if not (0 <= y < table.shape[0] - 1 and 0 <= x < table.shape[1] - 1):
+                pixels[j, 2 * i] = pixels[j, 2 * i + 1] = OUTSIDE
+                continue
+            for axis in range(2):
+                above, below = table[top, left, axis], table[top + one, left, axis]
+                above += right * (table[top, left + one, axis] - above)
+                below += right * (table[top + one, left + one, axis] - below)
+                pixels[j, 2 * i + axis] = (above + down * (below - above)) * gain + offset
+        for between in range(done + 1, j):
+            share = np.float32((between - done) / (j - done))
+            for i in range(pixels.shape[1]):
+                pixels[between, i] = pixels[done, i] + share * (pixels[j, i] - pixels[done, i])
+        done = j
 
 
 class Projection:
@@ -75,8 +102,9 @@ class Projection:
         if not (0 <= column < table.shape[1] - 1 and 0 <= row < table.shape[0] - 1):
             return None
         top, left = int(row), int(column)
-        (here, beside), (below, _) = table[top : top + 2, left : left + 2].tolist()
-        x, y = (h + (column - left) * (r - h) + (row - top) * (b - h) for h, r, b in zip(here, beside, below))
+        ((x, y), beside), (below, _) = table[top : top + 2, left : left + 2].tolist()
+        x += (column - left) * (beside[0] - x) + (row - top) * (below[0] - x)
+        y += (column - left) * (beside[1] - y) + (row - top) * (below[1] - y)
         return (x, y) if 0 <= x < self.size[0] and 0 <= y < self.size[1] else None
 
     def cylinder(self) -> Surface:
@@ -89,7 +117,8 @@ class Projection:
         reach = np.array([math.atan(widest), highest])
         angle, height = np.meshgrid(*(np.arange(-half, half + 2 / TABLE_PX, 1 / TABLE_PX) for half in reach))
         on_plane = ((np.dstack([np.tan(angle), height / np.cos(angle)]) + plane_reach) * TABLE_PX).astype(np.float32)
-        return Surface(cv2.remap(table, on_plane, NO_MAP, cv2.INTER_LINEAR, borderValue=OUTSIDE), reach, self.focal_px)
+        table = cv2.remap(table, on_plane, NO_MAP, cv2.INTER_LINEAR, borderValue=(OUTSIDE, OUTSIDE))
+        return Surface(table, reach, self.focal_px)
 
 
 class Optics:
@@ -118,12 +147,6 @@ class Optics:
         x, y, z = point.tolist()
         return ((0.5 - side) * self.baseline_m - y) / x, -z / x
 
-    def unproject(self, view_points: np.ndarray, depths_m: np.ndarray) -> np.ndarray:
-        """Head-frame points from the left camera's view points."""
-        points = np.empty((len(depths_m), 3))
-        points[:, 0], points[:, 1:] = depths_m, view_points * -depths_m[:, None]
-        return points + self.lens_m
-
     def at_depth(self, point: np.ndarray, depth_m: float) -> np.ndarray:
         """`point`, slid along the left camera's line of sight."""
         return self.lens_m + (point - self.lens_m) * (depth_m / point[0])
@@ -134,8 +157,11 @@ class Optics:
 
     def sees(self, point: np.ndarray, margin_m: float = 0.0) -> bool:
         """Whether every camera has `point` in view, with `margin_m` to spare on each side."""
-        beside = np.array([0.0, margin_m, 0.0])
-        return bool(self.pixel(point - beside) and self.pixel(point + beside, len(self.cameras) - 1))
+        if (depth_m := point.item(0)) <= NEAREST_M:
+            return False
+        (u, v), margin = self.project(point), margin_m / depth_m
+        rightmost_u = u - self.baseline_m / depth_m  # in the right camera, if there is one
+        return bool(self.cameras[LEFT].to_pixel(u + margin, v) and self.cameras[-1].to_pixel(rightmost_u - margin, v))
 
     def frame_pixels(self, point: np.ndarray) -> list[tuple[float, float]] | None:
         """Where each of a frame's pictures shows a point, at their full size."""

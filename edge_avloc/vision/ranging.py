@@ -9,11 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
+from edge_avloc.runtime.jit import kernel
 from edge_avloc.vision.matching import MIDDLE, MIN_POINTS, SQUARE_PX, face_points, match
 from edge_avloc.vision.optics import RIGHT, Optics
 from edge_avloc.vision.view import PIXEL_M, View, moved
 
 FACE_HEIGHT_M = 0.187  # from hairline to chin, as the detector draws its box in a close-up
+WELL_APART_PX = 6  # for two points to show a change of size
 BESIDE_M = (0.14, 0.4)  # from the middle of a face: clear of any head, and as far as a screen reaches
 
 
@@ -175,7 +177,7 @@ class FaceSize:
 
     def depths_m(self, view: View, face: Followed) -> np.ndarray:
         """A face narrows as it turns, and lengthens as it talks. Only growth both ways is a change of range."""
-        wider, taller = (_growth(face.points_px[:, axis], face.shifts_px[:, axis]) for axis in (0, 1))
+        wider, taller = _growth(face, 0), _growth(face, 1)
         growth = math.copysign(min(abs(wider), abs(taller), self.MAX_GROWTH), wider) if wider * taller > 0 else 0.0
         return np.full(len(face.points_px), face.position[0] / (1 + growth))
 
@@ -186,11 +188,24 @@ class FaceSize:
         return False
 
 
-def _growth(places_px: np.ndarray, shifts_px: np.ndarray) -> float:
+def _growth(face: Followed, axis: int) -> float:
     """The median over all pairs of points that are well apart."""
-    apart_px = places_px[:, None] - places_px
-    growths = np.sort((shifts_px[:, None] - shifts_px)[apart_px > 6] / apart_px[apart_px > 6])
-    return float(growths[len(growths) // 2]) if len(growths) >= MIN_POINTS else 0.0
+    growths = np.empty(len(face.points_px) ** 2)
+    growths = growths[: _pair_growths(face.points_px, face.shifts_px, axis, growths)]
+    growths.sort()
+    return growths.item(len(growths) // 2) if len(growths) >= MIN_POINTS else 0.0
+
+
+@kernel
+def _pair_growths(points_px: np.ndarray, shifts_px: np.ndarray, axis: int, growths: np.ndarray) -> int:
+    count = 0
+    for i in range(len(points_px)):
+        for j in range(len(points_px)):
+            apart_px = points_px[i, axis] - points_px[j, axis]
+            if apart_px > WELL_APART_PX:
+                growths[count] = (shifts_px[i, axis] - shifts_px[j, axis]) / apart_px
+                count += 1
+    return count
 
 
 def range_sources(kind: str, optics: Optics) -> list[RangeSource]:

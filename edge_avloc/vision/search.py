@@ -120,7 +120,7 @@ class Search:
         return max(int(self._detector.pixels_per_window / column_px) - 2 * (DEEP_MARGIN if deep else MARGIN), MARGIN)
 
     def _px_per_rad(self, view: View, deep: bool) -> float:
-        sample = view.colour[::32, ::32]
+        sample = view.thumbnail[::8, ::8]
         is_monochrome = cv2.norm(sample[..., 0], sample[..., 2], cv2.NORM_L1) < MONOCHROME_LEVELS * sample.size / 3
         enough = self._detector.smallest_px[is_monochrome] * FARTHEST_M / FACE_HEIGHT_M
         return min(enough, 2 * self._optics.focal_px) * DEEPER**deep

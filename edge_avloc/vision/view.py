@@ -19,18 +19,13 @@ REDUCED = 4  # the size of a thumbnail, against the decoded picture's
 
 class View:
     def __init__(self, optics: Optics, frame: Frame, pictures: list[np.ndarray]) -> None:
-        """`pictures` are the frame's, decoded in colour or in grey."""
+        """`pictures` are the frame's, in BGR. Grey ones serve for `patch` alone."""
         self.optics, self.frame, self.t = optics, frame, frame.t
-        pictures = [pictures[k] for k in optics.order]
-        self.pictures = [cv2.cvtColor(p, cv2.COLOR_BGR2GRAY) if p.ndim == 3 else p for p in pictures]  # left first
-        if pictures[LEFT].ndim == 3:
-            self.colour = pictures[LEFT]
+        self.pictures = [pictures[k] for k in optics.order]  # left first
 
     @functools.cached_property
-    def colour(self) -> np.ndarray:
-        """The left picture. If it was decoded in grey, this costs a second decoding."""
-        pictures = self.frame.colour(self.optics.shrink)
-        return pictures[self.optics.order[LEFT]] if pictures else cv2.cvtColor(self.pictures[LEFT], cv2.COLOR_GRAY2BGR)
+    def thumbnail(self) -> np.ndarray:
+        return thumbnail(self.pictures[LEFT])
 
     @functools.cached_property
     def depth_mm(self) -> np.ndarray | None:
@@ -38,25 +33,27 @@ class View:
 
     def patch(self, point: np.ndarray, size: Size, side: int = LEFT, pixel_m: float = PIXEL_M) -> np.ndarray:
         """A rectified grey patch with the head-frame `point` at its middle pixel."""
-        return self._cut(self.pictures[side], side, point, size, pixel_m)
+        return grey(self._cut(side, point, size, pixel_m))
 
     def colour_patch(self, point: np.ndarray, size: Size, pixel_m: float) -> np.ndarray:
-        return self._cut(self.colour, LEFT, point, size, pixel_m)
+        return self._cut(LEFT, point, size, pixel_m)
 
     def strip(self, start_rad: float, stop_rad: float, px_per_rad: float) -> np.ndarray:
         """In colour, the whole height of the cylinder between two angles."""
         cylinder = self.optics.cylinder
         size = math.ceil((stop_rad - start_rad) * px_per_rad), math.ceil(2 * cylinder.reach[1] * px_per_rad)
         is_coarse = px_per_rad * REDUCED < 1.2 * self.optics.focal_px
-        picture, reduced = (thumbnail(self.colour), REDUCED) if is_coarse else (self.colour, 1)
+        picture, reduced = (self.thumbnail, REDUCED) if is_coarse else (self.pictures[LEFT], 1)
         return cylinder.cut(picture, start_rad, -cylinder.reach[1], 1 / px_per_rad, size, reduced)
 
-    def _cut(self, picture: np.ndarray, side: int, point: np.ndarray, size: Size, pixel_m: float) -> np.ndarray:
-        u, v = self.optics.project(point, side)
-        step = pixel_m / point[0]
-        return self.optics.cameras[side].plane.cut(
-            picture, u - size[0] // 2 * step, v - size[1] // 2 * step, step, size
-        )
+    def _cut(self, side: int, point: np.ndarray, size: Size, pixel_m: float) -> np.ndarray:
+        (u, v), step = self.optics.project(point, side), pixel_m / point.item(0)
+        first = u - size[0] // 2 * step, v - size[1] // 2 * step
+        return self.optics.cameras[side].plane.cut(self.pictures[side], *first, step, size)
+
+
+def grey(picture: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) if picture.ndim == 3 else picture
 
 
 def thumbnail(picture: np.ndarray) -> np.ndarray:
@@ -66,4 +63,5 @@ def thumbnail(picture: np.ndarray) -> np.ndarray:
 
 def moved(point: np.ndarray, shift_px: tuple[float, float] | np.ndarray) -> np.ndarray:
     """The point at the same depth that lies `shift_px` from `point` in its patch."""
-    return point - PIXEL_M * np.array([0.0, shift_px[0], shift_px[1]])
+    x, y, z = point.tolist()
+    return np.array([x, y - PIXEL_M * shift_px[0], z - PIXEL_M * shift_px[1]])

@@ -147,9 +147,8 @@ def test_stereo_finds_the_points_that_crooked_cameras_saw(rng, size, fisheye, fi
     decoded = (pixels[::-1] if first_on_the_right else pixels) / stereo.shrink + 0.5 / stereo.shrink - 0.5
     left, right = (stereo.cameras[side].to_view(decoded[side]) for side in (LEFT, RIGHT))
     np.testing.assert_allclose(left[:, 1], right[:, 1], atol=1e-4)
-    np.testing.assert_allclose(
-        stereo.unproject(left, stereo.baseline_m / (left[:, 0] - right[:, 0])), points_m, atol=0.005
-    )
+    np.testing.assert_allclose(left, [stereo.project(point) for point in points_m], atol=1e-3)
+    np.testing.assert_allclose(stereo.baseline_m / (left[:, 0] - right[:, 0]), points_m[:, 0], atol=0.005)
 
 
 def test_stereo_sees_only_what_is_ahead(rng):
