@@ -31,8 +31,8 @@ class Silero:
         convolutions = [f"encoder.{n}.reparam_conv" for n in range(len(STRIDES))]
         self._filters = tuple(np.concatenate(tensor(f"{name}.weight")) for name in convolutions)
         self._biases = tuple(tensor(f"{name}.bias") for name in convolutions)
-        gates = np.vstack([tensor("decoder.rnn.weight_ih"), tensor("decoder.rnn.weight_hh")])
-        self._lstm = gates, tensor("decoder.rnn.bias_ih") + tensor("decoder.rnn.bias_hh")
+        self._input = tensor("decoder.rnn.weight_ih"), tensor("decoder.rnn.bias_ih") + tensor("decoder.rnn.bias_hh")
+        self._recurrence = tensor("decoder.rnn.weight_hh")
         self._output = tensor("decoder.decoder.2.weight").ravel(), tensor("decoder.decoder.2.bias").item()
         self._state = np.zeros((2, UNITS), np.float32)
         self._waiting = np.zeros(CONTEXT, np.float32)
@@ -43,7 +43,8 @@ class Silero:
         chunks = (len(waiting) - CONTEXT) // CHUNK
         self._waiting = waiting[chunks * CHUNK :]
         spectra = cv2.dft(_frames(waiting, chunks, TAPER), flags=cv2.DFT_ROWS)
-        return _decode(_encode(spectra, self._filters, self._biases), *self._lstm, *self._output, self._state).tolist()
+        drives = dense(_encode(spectra, self._filters, self._biases), *self._input, -np.inf)
+        return _decode(drives, self._recurrence, *self._output, self._state).tolist()
 
 
 @kernel
@@ -79,14 +80,12 @@ def _encode(spectra: np.ndarray, filters: tuple[np.ndarray, ...], biases: tuple[
 
 @kernel
 def _decode(
-    features: np.ndarray, gates: np.ndarray, bias: np.ndarray, output: np.ndarray, output_bias: float, state: np.ndarray
+    drives: np.ndarray, recurrence: np.ndarray, output: np.ndarray, output_bias: float, state: np.ndarray
 ) -> np.ndarray:
-    """`state` is the LSTM's hidden values and its memory."""
-    probabilities, inputs = np.empty(len(features)), np.empty((1, 2 * UNITS), np.float32)
-    for chunk in range(len(features)):
-        for u in range(UNITS):
-            inputs[0, u], inputs[0, UNITS + u] = features[chunk, u], state[0, u]
-        sums, logit = dense(inputs, gates, bias, -np.inf)[0], output_bias
+    """`drives` is what each chunk adds to the LSTM's gates, and `state` its hidden values and its memory."""
+    probabilities = np.empty(len(drives))
+    for chunk in range(len(drives)):
+        sums, logit = dense(state[:1], recurrence, drives[chunk], -np.inf)[0], output_bias
         for u in range(UNITS):
             admitted = _sigmoid(sums[u]) * (2 * _sigmoid(2 * sums[2 * UNITS + u]) - 1)  # which is tanh
             state[1, u] = _sigmoid(sums[UNITS + u]) * state[1, u] + admitted

@@ -11,6 +11,7 @@ FOLDER = Path(__file__).parent
 RECENT = 3  # windows whose cues are kept as they were
 KEPT = np.array([0.65, 0.9, 0.98])  # what each running mean keeps in a window: 0.3, 1.1 and 6 s of memory
 ROWS = RECENT + len(KEPT)
+BLOCK_ROWS = 16  # that use each weight while it is in the fastest cache
 
 
 class History:
@@ -56,12 +57,16 @@ def dense(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, least: floa
     for row in range(len(inputs)):
         for j in range(width):
             outputs[row, j] = bias[j]
+    for first in range(0, len(inputs), BLOCK_ROWS):
         for i in range(0, count - 3, 4):  # four at a time, which saves three stores in four
-            a, b, c, d = inputs[row, i], inputs[row, i + 1], inputs[row, i + 2], inputs[row, i + 3]
-            for j in range(width):
-                outputs[row, j] += (
-                    a * weights[i, j] + b * weights[i + 1, j] + c * weights[i + 2, j] + d * weights[i + 3, j]
-                )
+            for row in range(first, min(first + BLOCK_ROWS, len(inputs))):
+                a, b, c, d = inputs[row, i], inputs[row, i + 1], inputs[row, i + 2], inputs[row, i + 3]
+                if a != 0 or b != 0 or c != 0 or d != 0:
+                    for j in range(width):
+                        outputs[row, j] += (
+                            a * weights[i, j] + b * weights[i + 1, j] + c * weights[i + 2, j] + d * weights[i + 3, j]
+                        )
+    for row in range(len(inputs)):
         for i in range(count - count % 4, count):
             for j in range(width):
                 outputs[row, j] += inputs[row, i] * weights[i, j]

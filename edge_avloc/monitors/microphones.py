@@ -29,6 +29,11 @@ class MicrophoneMonitor:
             self._wiring.is_rig_refuted = "impossible_delays" in self._channels.faults
             self._wiring.update(heard, self._channels.working, seen, robot_audible or self._channels.is_misleading)
 
+    def seek_proof(self) -> None:
+        """Spares no cost to settle the microphones' order soon, even if it seems right."""
+        if self._wiring:
+            self._wiring.wants_proof = True
+
     @property
     def faults(self) -> dict[str, str]:
         if not (self._wiring and self._wiring.faults):

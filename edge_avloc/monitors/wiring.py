@@ -21,8 +21,9 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.settings import Microphones
 
 REPLUG_S = 1.0  # after so long without sound, the microphones may have been wired anew
-# Every other window is skipped once the order in use leads by `LIKELY`, or after so much speech without a proof.
-LIKELY, EAGER_WINDOWS, WEARY_STRIDE = 2.0, round(30 / WINDOW_S), 2
+# Every window is weighed, and lips are watched closely, only while the voices fit something else better than the rig
+# as it is written, and for so much speech at most. Otherwise one window in a few is enough.
+EAGER_WINDOWS, CALM_STRIDE = round(30 / WINDOW_S), 3
 WEIGH_EVERY = 4  # windows of speech
 # Leads in evidence: to overturn the rig, to go back to it, and over every other order to stop watching.
 TO_OVERTURN, TO_RETURN, TO_PROVE = 6.0, 1.0, 4.0
@@ -38,8 +39,9 @@ class WiringMonitor:
         self._microphones, self._positions_m = microphones, np.array(microphones.positions_m)
         self._miswirings = miswirings(self._positions_m)
         self.believed = self._miswirings[0]
-        self.is_proved = self._is_likely = self._is_done = False
+        self.is_proved = self._is_done = self._is_suspect = False
         self.is_rig_refuted = False  # by delays that fit no direction
+        self.wants_proof = False  # even of a rig that seems right
         self.faults: dict[str, str] = {}
         self._lips = LipReader()
         self._windows = self._deaf_windows = 0
@@ -48,21 +50,22 @@ class WiringMonitor:
 
     @property
     def needs_lips(self) -> bool:
-        """Whether it still waits for them to settle the order."""
-        return not self.is_proved and (not self._trial or self._trial.tally.windows < EAGER_WINDOWS)
+        """Whether it waits for them to settle a doubt."""
+        is_doubted = self._is_suspect or self.is_rig_refuted or self.wants_proof
+        return is_doubted and not self.is_proved and (not self._trial or self._trial.tally.windows < EAGER_WINDOWS)
 
     def update(self, heard: Heard | None, columns: tuple[int, ...], seen: Seen | None, is_misleading: bool) -> None:
         """`columns` are the channels that were `heard`. Sound `is_misleading` while the robot talks, for one."""
         self._deaf_windows = 0 if heard else self._deaf_windows + 1
         if self._deaf_windows * WINDOW_S > REPLUG_S:
             self._trial = None
-            self.is_proved = self._is_likely = self._is_done = False
+            self.is_proved = self._is_done = self._is_suspect = False
         if self._is_done or not (heard and heard.array and seen and seen.faces) or is_misleading:
             return
         if not self._trial or self._trial.columns != columns:
             self._trial = Trial(heard.array, columns, self._miswirings)
         trial, self._windows = self._trial, self._windows + 1
-        if (self._is_likely or trial.tally.windows > EAGER_WINDOWS) and self._windows % WEARY_STRIDE:
+        if trial.tally.windows >= WEIGH_EVERY and not self.needs_lips and self._windows % CALM_STRIDE:
             return
         trial.tally.silent_windows += not heard.speech.is_open
         faces = self._lips.read(seen, heard.speech.is_open)
@@ -84,11 +87,11 @@ class WiringMonitor:
         elif as_written > evidence[now] + TO_RETURN:
             self.believed = everything[0]
 
-        self.is_proved = self._is_likely = False
+        self.is_proved, self._is_suspect = False, {candidate.kind, self.believed.kind} != {"none"}
         if candidate.order and candidate.order == self.believed.order:
             rivals = [n for n, one in enumerate(everything) if one.order and one.order != candidate.order]
             margin = float(evidence[best] - evidence[rivals].max())
-            self.is_proved, self._is_likely = margin > TO_PROVE, margin > LIKELY
+            self.is_proved = margin > TO_PROVE
             is_beyond_doubt = not self.is_rig_refuted if candidate.kind == "none" else lead > 2 * TO_OVERTURN
             self._is_done = self.is_proved and is_beyond_doubt
         self.faults = describe_miswiring(self.believed, self._microphones, self.is_proved)

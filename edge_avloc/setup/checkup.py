@@ -88,6 +88,8 @@ class Checkup:
         self._rig, self._findings = rig, findings
         self._pipeline = Pipeline(rig if findings.calibration else without(rig, "camera"))
         self._monitors = self._pipeline.monitors
+        if self._monitors.microphones:
+            self._monitors.microphones.seek_proof()
         self._faults: dict[str, str] = {}
         self._windows_with: Counter[str] = Counter()
         self._windows = self._seen_windows = self._robot_windows = self.overruns = 0

@@ -12,6 +12,7 @@ from edge_avloc.runtime.onnx_file import with_any_size
 
 # Evidence for a face, as log odds. One look never settles it, since the next would repeat its mistake.
 FAINT, LIKELY, CERTAIN = 0.3, 1.5, 3.0
+TILE_PX = 32  # YuNet's pictures are padded to a multiple of this, so any part of one costs as much as the whole
 
 
 class Box(NamedTuple):
@@ -68,12 +69,12 @@ class YuNet:
     STRIDES = (8, 16, 32)
 
     def __init__(self, path: Path) -> None:
-        self._session = open_session(with_any_size(path.read_bytes(), 640))  # any multiple of 32 will do
+        self._session = open_session(with_any_size(path.read_bytes(), 640))
         self._outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in ("cls", "obj", "bbox", "kps")]
 
     def __call__(self, picture: np.ndarray, heights_px: tuple[float, float], thorough: bool) -> list[Box]:
         height, width = picture.shape[:2]
-        blob = np.zeros((1, 3, height + -height % 32, width + -width % 32), np.float32)
+        blob = np.zeros((1, 3, height + -height % TILE_PX, width + -width % TILE_PX), np.float32)
         blob[0, :, :height, :width] = cv2.split(cv2.convertScaleAbs(picture, alpha=_gain(picture)))
         outputs = self._session.run(self._outputs, {"input": blob})
         least, cells = 0.5 if thorough else 0.35, []

@@ -17,7 +17,7 @@ FEATURES = np.s_[4:-4, 6:-6]
 CLEAR_MOVE_M = 0.04  # well beyond the scatter of the detector's corrections
 MAX_GAIN = 1.1  # beyond this change of exposure, two patches no longer compare
 GLARE_LEVEL = 245
-MAX_REST_S = 2.0  # between tests of someone who has stirred again and again
+REST_PER_STIR_S, MAX_REST_S = 0.25, 2.0  # between tests of someone who has stirred again and again
 
 HEAD_CURVATURE = 6.5  # per metre: the surface falls back by this times the square of the distance from the middle
 SOLID_SHARE = 0.45  # of that, between a head and a screen
@@ -46,7 +46,7 @@ class Stirring:
             if stirs is False:
                 return False
             self._stirs += bool(stirs)
-            self._next_t = view.t + min(0.1 * self._stirs, MAX_REST_S)
+            self._next_t = view.t + min(REST_PER_STIR_S * self._stirs, MAX_REST_S)
         self._place, self._then = position, _smooth_patch(view, position)
         return stirs
 

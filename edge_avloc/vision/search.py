@@ -13,7 +13,7 @@ import numpy as np
 
 from edge_avloc.observations.seen import FARTHEST_M
 from edge_avloc.vision.backdrop import CELL_PX, PX_PER_RAD
-from edge_avloc.vision.detectors import Box, Detector
+from edge_avloc.vision.detectors import TILE_PX, Box, Detector
 from edge_avloc.vision.optics import Optics
 from edge_avloc.vision.ranging import FACE_HEIGHT_M
 from edge_avloc.vision.view import View
@@ -23,7 +23,8 @@ FINE_SPAN = 3.5  # a strip finds faces up to this many times the smallest; a coa
 MARGIN, DEEP_MARGIN = 4, 2  # columns beside a strip, so that a face at its edge is whole
 DEEPER = 1.5  # the scale of a deep strip, over that of a usual one
 JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides from the detector, the next may show
-IDLE_S, IDLE_GROWTH = (0.6, 4.0), 1.5  # between searches while nothing calls for one, and how that lengthens
+IDLE_S, IDLE_GROWTH = (0.3, 4.0), 1.35  # between searches while nothing calls for one, and how that lengthens
+TURNED_IDLE_S = 1.8  # the longest of those after the head has turned
 COARSE_EVERY_S = 0.6
 VOICE_S = (0.4, 5.0)  # between searches for a voice's face: at first, and once they have long been in vain
 PATIENCE_S, PATIENCE_SHARE = (0.1, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
@@ -56,7 +57,7 @@ class Search:
             self._slid -= slid
             self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
             self._searched_t = _slide(self._searched_t, slid, t + GATHER_S)
-            self._idle_s = min(self._idle_s, 3 * IDLE_S[0])
+            self._idle_s = min(self._idle_s, TURNED_IDLE_S)
         self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
         self._owed |= changed
 
@@ -109,15 +110,19 @@ class Search:
 
     def _idle_strip(self, view: View) -> list[Guess]:
         deep, start = np.unravel_index(self._searched_t.argmin(), self._searched_t.shape)
-        if self._searched_t[deep, start] > -math.inf:  # or it has never been searched so, which should not wait
-            self._idle_t, self._idle_s = view.t + self._idle_s, min(IDLE_GROWTH * self._idle_s, IDLE_S[1])
+        self._idle_t, self._idle_s = view.t + self._idle_s, min(IDLE_GROWTH * self._idle_s, IDLE_S[1])
         guesses = self._strip(view, int(start), int(start) + self._width(view, bool(deep)), bool(deep))
         return guesses if deep else guesses + self._coarse(view)
 
     def _width(self, view: View, deep: bool) -> int:
         """In columns, of a strip that the detector can afford."""
-        column_px = 2 * self._optics.cylinder.reach[1] * COLUMN_RAD * self._px_per_rad(view, deep) ** 2
-        return max(int(self._detector.pixels_per_window / column_px) - 2 * (DEEP_MARGIN if deep else MARGIN), MARGIN)
+        px_per_rad, margins = self._px_per_rad(view, deep) * self._jitter, 2 * (DEEP_MARGIN if deep else MARGIN)
+        width_px = self._detector.pixels_per_window / (2 * self._optics.cylinder.reach[1] * px_per_rad)
+        return max(int(round(width_px / TILE_PX) * TILE_PX / (COLUMN_RAD * px_per_rad)) - margins, MARGIN)
+
+    @property
+    def _jitter(self) -> float:
+        return JITTER[self._searches % len(JITTER)]
 
     def _px_per_rad(self, view: View, deep: bool) -> float:
         sample = view.thumbnail[::8, ::8]
@@ -129,7 +134,7 @@ class Search:
         start, reach_rad, margin = max(start, 0), self._optics.cylinder.reach[0], DEEP_MARGIN if deep else MARGIN
         self._owed[start:stop] &= self._is_smeared
         self._searched_t[int(deep), start:stop] = view.t
-        px_per_rad = self._px_per_rad(view, deep) * JITTER[self._searches % len(JITTER)]
+        px_per_rad = self._px_per_rad(view, deep) * self._jitter
         self._searches, self._rested_t = self._searches + 1, view.t + self._detector.rest_s
         start_rad = max((start - margin) * COLUMN_RAD - reach_rad, -reach_rad)
         stop_rad = min((stop + margin) * COLUMN_RAD - reach_rad, reach_rad)
