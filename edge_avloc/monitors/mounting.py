@@ -44,7 +44,7 @@ class OrientationMonitor:
         self._tries, self._wait_s, self._try_t = 0, WAIT_S[0], math.inf
 
     def note(self, seen: Seen) -> None:
-        if CERTAIN in [face.evidence for face in seen.faces] + [misfit.evidence for misfit in seen.misfits]:
+        if any(each.evidence >= CERTAIN for each in seen.faces) or any(e.evidence >= CERTAIN for e in seen.misfits):
             self._is_upright, self.faults = True, {}
 
     def examine(self, view: View) -> None:

@@ -14,14 +14,15 @@ from edge_avloc.observations.seen import MAX_FACES, Expectation, Seen, Turn
 from edge_avloc.rig.calibration import Calibration, Size
 from edge_avloc.rig.geometry import Pose
 from edge_avloc.rig.settings import Camera
+from edge_avloc.vision.allowance import Allowance
 from edge_avloc.vision.backdrop import Backdrop, Shift
 from edge_avloc.vision.detectors import Detector, ViolaJones, YuNet
 from edge_avloc.vision.face import Face
-from edge_avloc.vision.finder import Finder, across_m, is_covered
+from edge_avloc.vision.finder import Finder, across_m, is_covered, is_hidden
 from edge_avloc.vision.mouth import frames_to_read
 from edge_avloc.vision.optics import Optics
 from edge_avloc.vision.ranging import range_sources
-from edge_avloc.vision.search import Search
+from edge_avloc.vision.search import Guess, Search
 from edge_avloc.vision.view import View
 from edge_avloc.windows.window import Frame
 
@@ -31,6 +32,8 @@ STROLL_MPS = 0.15
 SURPRISE_M = 0.04  # a face this far from where it was expected is looked at again at once
 LOOK_AGAIN_S = 0.3  # between looks for those who have been missing for a while
 
+PATIENCE_S = 0.4  # how long the check of a face may wait for a window without a picture
+
 HEAD_MARGIN_M = 0.1
 MATCH_PX = 0.2  # the noise of one followed point
 SMEAR_RAD = 0.2  # the turn between two pictures that makes the haze complete
@@ -38,12 +41,13 @@ DIM_LEVEL = 40.0  # the brightness under which haze sets in
 
 
 class Eyes:
-    """For each picture: `open`, `turn`, `look`, and then or in the next window `tidy_up`."""
+    """Each window begins with `resume`. For a picture: `open`, `turn`, `look`. Any time left is for `tidy_up`."""
 
     def __init__(self, camera: Camera, calibration: Calibration, model: Path | None) -> None:
         self._camera, self._calibration = camera, calibration
         self.detector: Detector = YuNet(model) if model else ViolaJones()
         self.detector(np.zeros((480, 192, 3), np.uint8), (0, 30), thorough=False)  # the first call allocates
+        self.allowance = Allowance(self.detector)
         self.optics: Optics | None = None
         self._faces: list[Face] = []
         self._unannounced: list[Face] = []  # found since the last look
@@ -56,8 +60,8 @@ class Eyes:
         if not self.optics or self.optics.size != size:
             self.optics = optics = Optics(self._calibration.fitted_to(size), self._camera.rotation_deg)
             sources, self._backdrop = range_sources(self._camera.kind, optics), Backdrop(optics)
-            self._search = Search(self.detector, optics, self._backdrop.columns)
-            self._finder, self._faces, self._unannounced = Finder(self.detector, sources), [], []
+            self._search = Search(self.detector, self.allowance, optics, self._backdrop.columns)
+            self._finder, self._faces, self._unannounced = Finder(self.detector, self.allowance, sources), [], []
             self._point_noise = np.array([MATCH_PX / optics.focal_px] * 2 + [sources[0].nearness_noise]) ** 2
         return self.optics
 
@@ -65,15 +69,25 @@ class Eyes:
         """Whether a whole head there would be in view."""
         return bool(self.optics and self.optics.sees(point_m, HEAD_MARGIN_M))
 
+    def resume(self, view: View | None) -> None:
+        """Tries the guesses in the last picture, `view`, that the last window had no time for."""
+        self.allowance.renew()
+        if view and self._finder.waiting:
+            self._start_late(view, self._finder.waiting)
+
     def is_due(self, t: float, needs_lips: bool) -> bool:
         """Whether a picture taken at `t` could show anything that the last did not foretell."""
-        rest_s = LIVELY_REST_S if needs_lips or self._has_walkers else REST_S
-        return not self._is_calm or t >= self._looked_t + (rest_s if self._faces or self._missing else EMPTY_REST_S)
+        if not self._is_calm:
+            return True
+        has_people = self._faces or self._missing
+        is_lively = (has_people and needs_lips) or self._has_walkers or self._search.is_owed(t)
+        return t >= self._looked_t + (LIVELY_REST_S if is_lively else REST_S if has_people else EMPTY_REST_S)
 
     def open(self, frame: Frame) -> View | None:
         """None if it is corrupt."""
         optics = self.fit_to(frame.size)
         pictures = frame.colour(optics.shrink)
+        self.allowance.spend(self.detector.look_px)
         return View(optics, frame, pictures) if pictures and len({p.shape for p in pictures}) == 1 else None
 
     def blink(self) -> None:
@@ -100,14 +114,13 @@ class Eyes:
                 face.read_lips(between)
         slipped = [face for face in faces if face.may_have_slipped]
         doubted = [face for face in faces if expected[face].is_doubted or face in slipped]
-        for face in doubted:
-            face.check(view, self.detector)
+        self._check(view, doubted or self._overdue(view.t, faces, PATIENCE_S)[:1])
         faces = [face for face in faces if face not in slipped or face.confirmed_t == view.t]
         lost = [each for face, each in expected.items() if face not in faces]
         new = self._find(view, lost, [each for each in expectations if each.key is None], faces)
 
         is_foretold = all(across_m(face.position, expected[face].position_m) < SURPRISE_M for face in faces)
-        self._is_calm = is_foretold and not (doubted or lost or new or self._search.is_owed(view.t + WINDOW_S))
+        self._is_calm = is_foretold and not (doubted or lost or new)
         self._faces = sorted(faces + new, key=lambda face: face.position @ face.position)[:MAX_FACES]
         self._unannounced, self._looked_t, tremor_rad = [], view.t, self._shift.tremor_rad
         return Seen(
@@ -120,13 +133,30 @@ class Eyes:
         )
 
     def tidy_up(self, view: View) -> None:
-        """What can wait for a window with no picture: checking known faces, and searching where nothing changed."""
-        overdue_s = {face: late_s for face in self._faces if (late_s := face.overdue_s(view.t)) > 0}
-        for face in sorted(overdue_s, key=overdue_s.__getitem__)[-self.detector.close_ups_per_window :]:
+        """What can wait: the search that `look` had no time for, checking faces, and searching where nothing changed."""
+        guesses = self._search.owed(view)
+        for face in self._overdue(view.t, self._faces):
+            if self.allowance.has(close_ups=1):
+                self._check(view, [face])
+        guesses += self._search.idle(view, [each.position_m for each in self._missing if not each.has_range])
+        self._start_late(view, self._finder.waiting + guesses)
+
+    def _start_late(self, view: View, guesses: list[Guess]) -> None:
+        """After the picture's `look`. They are announced with the next, which then has two pictures to judge them by."""
+        for face in self._finder.start(view, guesses, self._faces + self._unannounced):
+            face.watch(view)
+            self._unannounced.append(face)
+            self._is_calm = False
+
+    def _overdue(self, t: float, faces: list[Face], by_s: float = 0.0) -> list[Face]:
+        """Those whose check is late by more than that, the latest first."""
+        late_s = {face: face.overdue_s(t) for face in faces}
+        return sorted((face for face in faces if late_s[face] > by_s), key=late_s.__getitem__, reverse=True)
+
+    def _check(self, view: View, faces: list[Face]) -> None:
+        self.allowance.spend(close_ups=len(faces))
+        for face in faces:
             face.check(view, self.detector)
-        guesses = self._search.idle(view, [each.position_m for each in self._missing if not each.has_range])
-        self._unannounced += self._finder.start(view, guesses, self._faces + self._unannounced)
-        self._is_calm = self._is_calm and not self._unannounced
 
     def _follow(self, view: View, expected: dict[Face, Expectation]) -> list[Face]:
         """If two have slid onto one head, the one that the detector confirmed last keeps it."""
@@ -145,12 +175,15 @@ class Eyes:
         for each in lost:
             self._search.owe(each.position_m)
         self._missing = [each for each in lost + missing if view.optics.sees(each.position_m)]
-        guesses = self._search.owed(view, has_time=not known)
+        back = []
         if lost or view.t >= self._look_again_t or self._shift.tremor_rad is None:
             self._look_again_t = view.t + LOOK_AGAIN_S
-            places = [each.position_m for each in self._missing if each.has_range]
-            guesses += self._finder.guess_near(view, places, known)
-        return self._finder.start(view, guesses, known)
+            back = self._finder.find_again(view, [each.position_m for each in self._missing if each.has_range], known)
+        in_view = (each.position_m for each in lost if self.sees(each.position_m))
+        has_run_off = not all(is_hidden(place, known + back) for place in in_view)
+        if has_run_off or not known or self._search.is_far_behind:
+            self.allowance.lift()
+        return back + self._finder.start(view, self._search.owed(view), known + back)
 
     def _turned(self, point: np.ndarray) -> np.ndarray:
         """Where a point that stood still has gone since the last picture."""

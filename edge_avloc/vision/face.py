@@ -104,7 +104,8 @@ class Face:
     def check(self, view: View, detector: Detector, found: Detection | None = None) -> None:
         """Takes the detector's word, which also corrects the points' drift. It may have `found` the face already."""
         found = found or close_up(view, detector, self.position)
-        self._checked_t, self._evidence = view.t, found.evidence if found else detector.missed
+        self._checked_t = view.t
+        self._evidence += found.evidence if found else detector.missed
         if found:
             self.confirmations, self.confirmed_t, self._facing = self.confirmations + 1, view.t, found.facing
             position = self.position + max(DETECTOR_GAIN, 1 / self.confirmations) * (found.position - self.position)
@@ -117,8 +118,13 @@ class Face:
             self._centres = self._centres + (position - self.position)
             self._recentre(view, position)
             self._mouth_px = tuple(np.add(found.mouth_px, (position - found.position)[1:] / PIXEL_M))
-            self._appearance = appearance.describe(view, position) if self.confirmations % LOOK_EVERY == 1 else None
+            if self.confirmations % LOOK_EVERY == 1:
+                self._appearance = appearance.describe(view, position)
         self._checked_square = self._square
+
+    def watch(self, view: View) -> None:
+        """In place of a first `sighting`, so that the next can tell whether it has stirred."""
+        self._stirring(view, self.position, None)
 
     def sighting(self, view: View, tremor_rad: float | None) -> Sighting:
         """The detector's word is passed on once."""
@@ -187,7 +193,9 @@ def _place(
         for n in range(known):
             rank = 0
             for other in range(known):
-                rank += observed[other, axis] < observed[n, axis] or (observed[other, axis] == observed[n, axis] and other < n)
+                rank += observed[other, axis] < observed[n, axis] or (
+                    observed[other, axis] == observed[n, axis] and other < n
+                )
             observed[known, axis] += observed[n, axis] * ((rank == known // 2) + (rank == (known - 1) // 2)) / 2
     for n in range(known + 1):
         centres[n, 0] = observed[n, 0]

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from edge_avloc.observations.seen import MAX_FACES, Misfit
+from edge_avloc.vision.allowance import Allowance
 from edge_avloc.vision.close_up import HEIGHTS_M, WIDE_PX, close_up
 from edge_avloc.vision.detectors import LIKELY, Detector
 from edge_avloc.vision.face import Face
@@ -16,40 +17,57 @@ from edge_avloc.vision.view import View
 
 SAME_FACE_M = 0.11  # across the line of sight
 SHOULDER_M = 0.28  # a face that peers over a shoulder is easily given the shoulder's depth
+BODY_M = 0.45  # how far a head, a shoulder and a step reach to the side
 SAME_DEPTH = 0.12  # as a share of the depth
 SIZE_SLACK = 1.15  # a search's boxes are rough
+WIDE_CLOSE_UPS, START_CLOSE_UPS = 1.5, 2.0  # what it costs to seek someone, and to range, check and follow a guess
 WELL_IN_VIEW_M = 0.15  # nearer to the picture's edge, a face without a range is no sign of a fault
 
 
 class Finder:
-    def __init__(self, detector: Detector, sources: list[RangeSource]) -> None:
-        self._detector, self._sources = detector, sources
+    def __init__(self, detector: Detector, allowance: Allowance, sources: list[RangeSource]) -> None:
+        self._detector, self._allowance, self._sources = detector, allowance, sources
         self._keys = itertools.count()
         self._misfits: list[Misfit] = []
+        self.waiting: list[Guess] = []  # that `start` had no time for
 
-    def guess_near(self, view: View, places: list[np.ndarray], known: list[Face]) -> list[Guess]:
-        """Where someone was lost, or should have come back into sight."""
-        places = [place for place in places if not is_covered(place, known)][: self._detector.close_ups_per_window]
-        guesses = []
-        for found in filter(None, (close_up(view, self._detector, place, WIDE_PX) for place in places)):
-            depth_m = found.position[0] * FACE_HEIGHT_M / found.height_m
-            guesses.append(Guess(view.optics.at_depth(found.position, depth_m), found.evidence))
-        return guesses
+    def find_again(self, view: View, places: list[np.ndarray], known: list[Face]) -> list[Face]:
+        """Where someone was lost, or should have come back into sight. That cannot wait: they may be running."""
+        back: list[Face] = []
+        for place in places:
+            is_sought = not is_covered(place, known + back) and self._allowance.take(close_ups=WIDE_CLOSE_UPS)
+            if is_sought and (found := close_up(view, self._detector, place, WIDE_PX)):
+                depth_m = found.position[0] * FACE_HEIGHT_M / found.height_m
+                guess = Guess(view.optics.at_depth(found.position, depth_m), found.evidence)
+                if not is_covered(guess.position, known + back):
+                    self._allowance.spend(close_ups=START_CLOSE_UPS)
+                    back += self._try(view, guess, known + back)
+        return back
 
     def start(self, view: View, guesses: list[Guess], known: list[Face]) -> list[Face]:
         """The likeliest guesses that are nobody `known`, and prove to be faces."""
         new: list[Face] = []
+        self.waiting = []
         likeliest = sorted(guesses, key=lambda guess: -guess.evidence)
         uncovered = (guess for guess in likeliest if not is_covered(guess.position, known + new))
-        for guess in itertools.islice(uncovered, self._detector.close_ups_per_window + 1 if known else MAX_FACES):
-            position = self._range(view, guess)
-            found = None if position is None else close_up(view, self._detector, position)
-            if found and found.evidence >= LIKELY and not is_covered(found.position, known + new, SHOULDER_M):
-                face = Face(next(self._keys), view, found.position, self._sources)
-                if face.follow(view, found.position):
-                    face.check(view, self._detector, found._replace(position=face.position))
-                    new.append(face)
+        for guess in itertools.islice(uncovered, MAX_FACES):
+            if self._allowance.take(close_ups=START_CLOSE_UPS):
+                new += self._try(view, guess, known + new)
+            else:
+                self.waiting.append(guess)
         return new
+
+    def _try(self, view: View, guess: Guess, known: list[Face]) -> list[Face]:
+        """Its face, if it has one."""
+        position = self._range(view, guess)
+        found = None if position is None else close_up(view, self._detector, position)
+        if not found or found.evidence < LIKELY or is_covered(found.position, known, SHOULDER_M):
+            return []
+        face = Face(next(self._keys), view, found.position, self._sources)
+        if not face.follow(view, found.position):
+            return []
+        face.check(view, self._detector, found._replace(position=face.position))
+        return [face]
 
     def take_misfits(self) -> tuple[Misfit, ...]:
         """Those refused for their range since the last call."""
@@ -84,3 +102,10 @@ def is_covered(point: np.ndarray, faces: list[Face], beside_m: float = SAME_FACE
         if across_m(point, face.position) < (beside_m if is_level else SAME_FACE_M):
             return True
     return False
+
+
+def is_hidden(point: np.ndarray, faces: list[Face]) -> bool:
+    """Whether one of `faces` is at `point`, or their body may be in front of it."""
+    return any(
+        face.position[0] < (1 + SAME_DEPTH) * point[0] and across_m(point, face.position) < BODY_M for face in faces
+    )

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from edge_avloc.observations.seen import FARTHEST_M
+from edge_avloc.vision.allowance import Allowance
 from edge_avloc.vision.backdrop import CELL_PX, PX_PER_RAD
 from edge_avloc.vision.detectors import TILE_PX, Box, Detector
 from edge_avloc.vision.optics import Optics
@@ -22,6 +23,10 @@ COLUMN_RAD = CELL_PX / PX_PER_RAD
 FINE_SPAN = 3.5  # a strip finds faces up to this many times the smallest; a coarse view finds the nearer ones
 MARGIN, DEEP_MARGIN = 4, 2  # columns beside a strip, so that a face at its edge is whole
 DEEPER = 1.5  # the scale of a deep strip, over that of a usual one
+IDLE_PX = (35_000, 45_000)  # the least and the most for a strip that nothing has called for, or only a voice
+WHOLE_PX = 1e7  # more than any picture has
+FAR_BEHIND = 0.3  # of the columns: so many unseen come only from a sudden turn
+NARROWEST_PX = 64  # any narrower strip would be all margin
 JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides from the detector, the next may show
 IDLE_S, IDLE_GROWTH = (0.3, 4.0), 1.35  # between searches while nothing calls for one, and how that lengthens
 TURNED_IDLE_S = 1.8  # the longest of those after the head has turned
@@ -39,12 +44,12 @@ class Guess(NamedTuple):
 
 
 class Search:
-    def __init__(self, detector: Detector, optics: Optics, columns: int) -> None:
-        self._detector, self._optics = detector, optics
-        self._owed = np.ones(columns, bool)
+    def __init__(self, detector: Detector, allowance: Allowance, optics: Optics, columns: int) -> None:
+        self._detector, self._allowance, self._optics = detector, allowance, optics
+        self._owed, self._unseen = np.ones((2, columns), bool)  # to be searched; and never yet, since they slid in
         self._searched_t = np.full((2, columns), -math.inf)  # in usual strips and in deep ones
         self._unrest_s = np.zeros(columns)
-        self._searches, self._slid, self._is_smeared = 0, 0.0, False
+        self._searches, self._slid, self._is_smeared, self._owes_coarse = 0, 0.0, False, False
         self._t = self._idle_t = self._coarse_t = self._voice_t = self._rested_t = -math.inf
         self._idle_s, self._voice_wait_s = IDLE_S[0], VOICE_S[0]
 
@@ -56,6 +61,7 @@ class Search:
         if slid := int(self._slid):
             self._slid -= slid
             self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
+            self._unseen = _slide(self._unseen, slid, True)
             self._searched_t = _slide(self._searched_t, slid, t + GATHER_S)
             self._idle_s = min(self._idle_s, TURNED_IDLE_S)
         self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
@@ -66,25 +72,29 @@ class Search:
         near = slice(*(max(self._column(position) + side * 2 * MARGIN, 0) for side in (-1, 1)))
         self._owed[near], self._searched_t[0, near] = True, self._t - 2 * PATIENCE_S[1]
 
+    @property
+    def is_far_behind(self) -> bool:
+        return not self._is_smeared and np.count_nonzero(self._unseen) > FAR_BEHIND * len(self._unseen)
+
     def is_owed(self, t: float) -> bool:
         return bool(t >= self._rested_t and self._owed.any() and self._due(t).any())
 
-    def is_idle_due(self, t: float) -> bool:
-        return t >= max(self._idle_t, self._rested_t)
-
-    def owed(self, view: View, has_time: bool) -> list[Guess]:
-        """The faces where something has changed or come into view. With nobody to follow, it `has_time` for all."""
-        if not self.is_owed(view.t):
-            return []
-        due = self._due(view.t)
-        width = len(due) if has_time and not self._is_smeared else self._width(view, deep=False)
-        return self._owed_strip(view, due, width) + self._coarse(view)
+    def owed(self, view: View) -> list[Guess]:
+        """The faces where something has changed or come into view."""
+        guesses = []
+        if self.is_owed(view.t):
+            width = self._width(view, False, IDLE_PX[1] if self._is_smeared else WHOLE_PX)
+            guesses = self._owed_strip(view, self._due(view.t), width) if width else []
+            self._owes_coarse |= view.t >= self._coarse_t
+        return guesses + self._coarse(view)
 
     def idle(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
         """The faces that the usual search may have missed. `voices` are the places of talkers who have no face."""
-        if voices and view.t >= max(self._voice_t, self._rested_t):
+        if view.t < self._rested_t or not self._allowance.has(IDLE_PX[0]):
+            return []
+        if voices and view.t >= self._voice_t:
             return self._voice_strip(view, voices[self._searches % len(voices)])
-        return self._idle_strip(view) if self.is_idle_due(view.t) else []
+        return self._idle_strip(view) if view.t >= self._idle_t else []
 
     def _column(self, position: np.ndarray) -> int:
         return round((self._optics.cylinder.reach[0] - math.atan2(position[1], position[0])) / COLUMN_RAD)
@@ -104,21 +114,22 @@ class Search:
     def _voice_strip(self, view: View, voice: np.ndarray) -> list[Guess]:
         is_new = view.t > self._voice_t + VOICE_S[1]
         self._voice_wait_s = VOICE_S[0] if is_new else min(1.5 * self._voice_wait_s, VOICE_S[1])
-        self._voice_t, width = view.t + self._voice_wait_s, self._width(view, deep=True)
+        self._voice_t, width = view.t + self._voice_wait_s, self._width(view, True, IDLE_PX[1])
         middle = self._column(voice)
         return self._strip(view, middle - width // 2, middle + width // 2 + 1, deep=True)
 
     def _idle_strip(self, view: View) -> list[Guess]:
         deep, start = np.unravel_index(self._searched_t.argmin(), self._searched_t.shape)
         self._idle_t, self._idle_s = view.t + self._idle_s, min(IDLE_GROWTH * self._idle_s, IDLE_S[1])
-        guesses = self._strip(view, int(start), int(start) + self._width(view, bool(deep)), bool(deep))
-        return guesses if deep else guesses + self._coarse(view)
+        self._owes_coarse |= not deep
+        return self._strip(view, int(start), int(start) + self._width(view, bool(deep), IDLE_PX[1]), bool(deep))
 
-    def _width(self, view: View, deep: bool) -> int:
-        """In columns, of a strip that the detector can afford."""
+    def _width(self, view: View, deep: bool, most_px: float) -> int:
+        """In columns, of a strip that the detector can afford; 0 if it can afford none."""
         px_per_rad, margins = self._px_per_rad(view, deep) * self._jitter, 2 * (DEEP_MARGIN if deep else MARGIN)
-        width_px = self._detector.pixels_per_window / (2 * self._optics.cylinder.reach[1] * px_per_rad)
-        return max(int(round(width_px / TILE_PX) * TILE_PX / (COLUMN_RAD * px_per_rad)) - margins, MARGIN)
+        width_px = min(self._allowance.left_px, most_px) / (2 * self._optics.cylinder.reach[1] * px_per_rad)
+        columns = int(round(width_px / TILE_PX) * TILE_PX / (COLUMN_RAD * px_per_rad)) - margins
+        return max(columns, MARGIN) if width_px >= NARROWEST_PX or self._allowance.has(IDLE_PX[0]) else 0
 
     @property
     def _jitter(self) -> float:
@@ -133,6 +144,7 @@ class Search:
     def _strip(self, view: View, start: int, stop: int, deep: bool) -> list[Guess]:
         start, reach_rad, margin = max(start, 0), self._optics.cylinder.reach[0], DEEP_MARGIN if deep else MARGIN
         self._owed[start:stop] &= self._is_smeared
+        self._unseen[start:stop] &= self._is_smeared
         self._searched_t[int(deep), start:stop] = view.t
         px_per_rad = self._px_per_rad(view, deep) * self._jitter
         self._searches, self._rested_t = self._searches + 1, view.t + self._detector.rest_s
@@ -142,9 +154,9 @@ class Search:
         return self._detect(view, start_rad, stop_rad, px_per_rad, largest_px) if start_rad < stop_rad else []
 
     def _coarse(self, view: View) -> list[Guess]:
-        if view.t < self._coarse_t:
+        if not self._owes_coarse or not self._allowance.has(close_ups=1):
             return []
-        self._coarse_t, reach_rad = view.t + COARSE_EVERY_S, self._optics.cylinder.reach[0]
+        self._owes_coarse, self._coarse_t, reach_rad = False, view.t + COARSE_EVERY_S, self._optics.cylinder.reach[0]
         px_per_rad = self._px_per_rad(view, deep=False) / FINE_SPAN
         return self._detect(view, -reach_rad, reach_rad, px_per_rad, 2 * reach_rad * px_per_rad)
 
@@ -156,9 +168,9 @@ class Search:
             ray = np.array([math.cos(angle), -math.sin(angle), -height])
             return Guess(self._optics.lens_m + ray * (FACE_HEIGHT_M * px_per_rad / box.height), box.evidence)
 
-        return [
-            place(box) for box in self._detector(view.strip(start_rad, stop_rad, px_per_rad), (0, largest_px), False)
-        ]
+        strip = view.strip(start_rad, stop_rad, px_per_rad)
+        self._allowance.spend(strip.shape[0] * strip.shape[1])
+        return [place(box) for box in self._detector(strip, (0, largest_px), False)]
 
 
 def _slide(columns: np.ndarray, by: int, fill: float) -> np.ndarray:
