@@ -74,12 +74,12 @@ class Clustering:
 
         They come from separate sums, or the sound would count twice. `blur_rad` is the doubt in the head's pose.
         """
-        m, rows = self.mixture, np.empty((3 + len(self.array.pairs), 5))
+        m = self.mixture
         video = audio = NO_ROWS
         video_rad = audio_rad = 0.0
         if m.point_count[n] < MIN_POINTS and not heard:
             return audio, video, audio_rad, video_rad
-        offset = self.tracks[n].position - self._origin
+        offset, rows = self.tracks[n].position - self._origin, np.empty((3 + len(self.array.pairs), 5))
         if m.point_count[n] >= MIN_POINTS:
             video, sums = rows[:3], (m.point_count[n], m.point_sum[n], m.point_variance[n])
             video_rad = _video_rows(offset, m.bearing[n], *sums, blur_rad, video)

@@ -109,7 +109,7 @@ class Tracker:
     def age(self, dt_s: float, pose: Pose, sees: Callable[[np.ndarray], bool] | None) -> None:
         """`sees` tells whether a point of the head frame is in view. It is None while the camera is blind."""
         for track in self.tracks:
-            in_view = (bool(track.face) or sees(pose.to_head(track.position))) if sees else None
+            in_view = (bool(track.face) or sees(pose.to_head(track.position))) if sees and track.has_range else None
             track.age(self.t, dt_s, in_view)
         self.tracks = [track for track in self.tracks if not track.is_forgotten(self.t)]
         if len(self.tracks) > MAX_TRACKS:

@@ -11,7 +11,7 @@ from edge_avloc.rig.geometry import Pose, angles_deg, wrap_degrees
 from edge_avloc.robot.heading import Heading
 from edge_avloc.robot.joint import Joint
 from edge_avloc.robot.odometry import Odometry
-from edge_avloc.robot.timeline import MEMORY_S, RATE_SPAN_S
+from edge_avloc.robot.timeline import MEMORY_S, RATE_SPAN_S, Values
 
 ECHO_S = 0.3  # a room rings on, and a loudspeaker's buffer runs late
 
@@ -56,13 +56,16 @@ class Robot:
 
     def pose(self, t: float) -> Pose:
         """Of the head, in a world that stays put."""
-        yaw_deg, pitch_deg, roll_deg, ahead_m, left_m, up_m = self.neck.at(t)
-        base_deg, x_m, y_m = self.base.at(t)
-        more_yaw_deg, more_pitch_deg = self.heading.offset_deg(t)
+        neck, (base_deg, x_m, y_m) = self.neck.at(t), self.base.at(t)
+        roll_deg, ahead_m, left_m, up_m = neck[2:]
         cos, sin = math.cos(math.radians(base_deg)), math.sin(math.radians(base_deg))
-        angles = map(math.radians, (base_deg + yaw_deg + more_yaw_deg, pitch_deg + more_pitch_deg))
         place_m = x_m + cos * ahead_m - sin * left_m, y_m + sin * ahead_m + cos * left_m, up_m
-        return Pose.facing(*angles, *place_m, roll=math.radians(roll_deg))
+        return Pose.facing(*self._aim_rad(t, neck, base_deg), *place_m, roll=math.radians(roll_deg))
+
+    def _aim_rad(self, t: float, neck: Values, base_deg: float) -> tuple[float, float]:
+        """Yaw and pitch in the world, given the reported ones."""
+        more_yaw_deg, more_pitch_deg = self.heading.offset_deg(t)
+        return math.radians(base_deg + neck[0] + more_yaw_deg), math.radians(neck[1] + more_pitch_deg)
 
     def head(self, t: float) -> HeadPose | None:
         """On the base. What the picture adds to the reports is the neck's doing, unless it is the base that turns."""
@@ -81,8 +84,11 @@ class Robot:
 
     def turn_rate(self, t: float) -> float:
         """Radians a second, around `t`, by neck and wheels alike."""
-        before, after = (self.pose(t + dt).rotation[:, 0] for dt in (-RATE_SPAN_S, RATE_SPAN_S))
-        return math.dist(before, after) / (2 * RATE_SPAN_S)
+        times = t - RATE_SPAN_S, t + RATE_SPAN_S
+        (yaw, pitch), (later_yaw, later_pitch) = [self._aim_rad(t, self.neck.at(t), self.base.at(t)[0]) for t in times]
+        return math.hypot(math.remainder(later_yaw - yaw, math.tau) * math.cos(pitch), later_pitch - pitch) / (
+            2 * RATE_SPAN_S
+        )
 
     def doubt_rad(self, t: float) -> float:
         return math.radians(self.heading.doubt_deg(t))

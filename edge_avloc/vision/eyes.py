@@ -77,11 +77,12 @@ class Eyes:
 
     def is_due(self, t: float, needs_lips: bool) -> bool:
         """Whether a picture taken at `t` could show anything that the last did not foretell."""
-        if not self._is_calm:
+        rested_s, has_people = t - self._looked_t, self._faces or self._missing
+        if not self._is_calm or rested_s >= (REST_S if has_people else EMPTY_REST_S):
             return True
-        has_people = self._faces or self._missing
-        is_lively = (has_people and needs_lips) or self._has_walkers or self._search.is_owed(t)
-        return t >= self._looked_t + (LIVELY_REST_S if is_lively else REST_S if has_people else EMPTY_REST_S)
+        return rested_s >= LIVELY_REST_S and bool(
+            (has_people and needs_lips) or self._has_walkers or self._search.is_owed(t)
+        )
 
     def open(self, frame: Frame) -> View | None:
         """None if it is corrupt."""

@@ -8,7 +8,7 @@ import numpy as np
 from edge_avloc.observations.seen import MAX_FACES, Misfit
 from edge_avloc.vision.allowance import Allowance
 from edge_avloc.vision.close_up import HEIGHTS_M, WIDE_PX, close_up
-from edge_avloc.vision.detectors import LIKELY, Detector
+from edge_avloc.vision.detectors import FAINT, LIKELY, Detector
 from edge_avloc.vision.face import Face
 from edge_avloc.vision.liveness import lies_in_wall
 from edge_avloc.vision.ranging import FACE_HEIGHT_M, RangeSource
@@ -21,6 +21,7 @@ BODY_M = 0.45  # how far a head, a shoulder and a step reach to the side
 SAME_DEPTH = 0.12  # as a share of the depth
 SIZE_SLACK = 1.15  # a search's boxes are rough
 WIDE_CLOSE_UPS, START_CLOSE_UPS = 1.5, 2.0  # what it costs to seek someone, and to range, check and follow a guess
+FOOLED_S = 1.0  # faint guesses are passed over for so long after one has failed: nearly all do, again and again
 WELL_IN_VIEW_M = 0.15  # nearer to the picture's edge, a face without a range is no sign of a fault
 
 
@@ -29,6 +30,7 @@ class Finder:
         self._detector, self._allowance, self._sources = detector, allowance, sources
         self._keys = itertools.count()
         self._misfits: list[Misfit] = []
+        self._fooled_t = -math.inf
         self.waiting: list[Guess] = []  # that `start` had no time for
 
     def find_again(self, view: View, places: list[np.ndarray], known: list[Face]) -> list[Face]:
@@ -51,8 +53,12 @@ class Finder:
         likeliest = sorted(guesses, key=lambda guess: -guess.evidence)
         uncovered = (guess for guess in likeliest if not is_covered(guess.position, known + new))
         for guess in itertools.islice(uncovered, MAX_FACES):
+            is_faint = guess.evidence <= FAINT
+            if is_faint and self._fooled_t < view.t < self._fooled_t + FOOLED_S:
+                continue
             if self._allowance.take(close_ups=START_CLOSE_UPS):
-                new += self._try(view, guess, known + new)
+                new += (found := self._try(view, guess, known + new))
+                self._fooled_t = view.t if is_faint and not found else self._fooled_t
             else:
                 self.waiting.append(guess)
         return new
