@@ -57,7 +57,9 @@ class KernelCache(NullCache):
             self.give_sign_of_life()
             return None
         rtsys.initialize(context)  # all that compiled code needs: the compiler itself stays unloaded
-        return CompileResult._rebuild(context, *pickle.loads(compiled))
+        result = CompileResult._rebuild(context, *pickle.loads(compiled))
+        result.library._shared_module = None  # its LLVM code, kept to be inlined; but callers compile their own copy
+        return result
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # addresses, which hold only in this process

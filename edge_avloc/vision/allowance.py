@@ -14,8 +14,11 @@ class Allowance:
     def renew(self) -> None:
         self.left_px = self._detector.window_px
 
+    def hurry(self) -> None:
+        self.left_px = max(self.left_px, self._detector.hurry_px)
+
     def lift(self) -> None:
-        """For a window in which nothing matters more than finding faces."""
+        """With nobody to follow, nothing matters more than finding faces."""
         self.left_px = math.inf
 
     def spend(self, pixels: float = 0.0, close_ups: float = 0.0) -> None:

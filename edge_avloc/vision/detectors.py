@@ -28,6 +28,7 @@ class Detector(Protocol):
     name: str
     smallest_px: tuple[float, float]  # the smallest face that it finds reliably, in colour and in grey
     window_px: int  # how much searching it may do in a window
+    hurry_px: int  # and in one in which someone is about to be lost
     look_px: int  # how much less if a picture is decoded and its faces followed in that window
     close_up_px: int  # and for each close-up
     rest_s: float  # after a search
@@ -59,7 +60,7 @@ class YuNet:
 
     name = "yunet"
     smallest_px = (14.0, 19.0)
-    window_px, look_px, close_up_px = 120_000, 76_000, 14_000
+    window_px, hurry_px, look_px, close_up_px = 120_000, 400_000, 76_000, 14_000
     rest_s = 0.0
     missed = -3.5
     SCORES = (0.6, 0.75, 0.89)  # for faint, likely and certain evidence
@@ -110,7 +111,7 @@ class ViolaJones:
 
     name = "viola-jones"
     smallest_px = (20.0, 20.0)
-    window_px, look_px, close_up_px = 50_000, 6_000, 20_000
+    window_px, hurry_px, look_px, close_up_px = 50_000, 44_000, 6_000, 20_000
     rest_s = 0.3
     missed = -1.2  # it loses a face that is merely tilted
     SCORES = (8, 14, 30)  # for faint, likely and certain evidence

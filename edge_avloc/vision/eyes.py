@@ -46,7 +46,7 @@ class Eyes:
     def __init__(self, camera: Camera, calibration: Calibration, model: Path | None) -> None:
         self._camera, self._calibration = camera, calibration
         self.detector: Detector = YuNet(model) if model else ViolaJones()
-        self.detector(np.zeros((480, 192, 3), np.uint8), (0, 30), thorough=False)  # the first call allocates
+        self.detector(np.zeros((352, 320, 3), np.uint8), (0, 30), thorough=False)  # the first call allocates
         self.allowance = Allowance(self.detector)
         self.optics: Optics | None = None
         self._faces: list[Face] = []
@@ -182,8 +182,10 @@ class Eyes:
             back = self._finder.find_again(view, [each.position_m for each in self._missing if each.has_range], known)
         in_view = (each.position_m for each in lost if self.sees(each.position_m))
         has_run_off = not all(is_hidden(place, known + back) for place in in_view)
-        if has_run_off or not known or self._search.is_far_behind:
+        if not known:
             self.allowance.lift()
+        elif has_run_off or self._search.is_far_behind:
+            self.allowance.hurry()
         return back + self._finder.start(view, self._search.owed(view), known + back)
 
     def _turned(self, point: np.ndarray) -> np.ndarray:

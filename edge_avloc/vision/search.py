@@ -24,7 +24,7 @@ FINE_SPAN = 3.5  # a strip finds faces up to this many times the smallest; a coa
 MARGIN, DEEP_MARGIN = 4, 2  # columns beside a strip, so that a face at its edge is whole
 DEEPER = 1.5  # the scale of a deep strip, over that of a usual one
 IDLE_PX = (35_000, 45_000)  # the least and the most for a strip that nothing has called for, or only a voice
-WHOLE_PX = 1e7  # more than any picture has
+LARGEST_PX = 110_000  # of one strip: the detector keeps the memory that its largest picture took
 FAR_BEHIND = 0.3  # of the columns: so many unseen come only from a sudden turn
 NARROWEST_PX = 64  # any narrower strip would be all margin
 JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides from the detector, the next may show
@@ -81,11 +81,14 @@ class Search:
 
     def owed(self, view: View) -> list[Guess]:
         """The faces where something has changed or come into view."""
-        guesses = []
-        if self.is_owed(view.t):
-            width = self._width(view, False, IDLE_PX[1] if self._is_smeared else WHOLE_PX)
-            guesses = self._owed_strip(view, self._due(view.t), width) if width else []
+        guesses: list[Guess] = []
+        while self._owed.any() and (due := self._due(view.t)).any() and self._may_search(view.t):
             self._owes_coarse |= view.t >= self._coarse_t
+            if not (width := self._width(view, False, IDLE_PX[1] if self._is_smeared else LARGEST_PX)):
+                break
+            guesses += self._owed_strip(view, due, width)
+            if self._is_smeared:
+                break
         return guesses + self._coarse(view)
 
     def idle(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
@@ -95,6 +98,9 @@ class Search:
         if voices and view.t >= self._voice_t:
             return self._voice_strip(view, voices[self._searches % len(voices)])
         return self._idle_strip(view) if view.t >= self._idle_t else []
+
+    def _may_search(self, t: float) -> bool:
+        return t >= self._rested_t or self._allowance.left_px == math.inf
 
     def _column(self, position: np.ndarray) -> int:
         return round((self._optics.cylinder.reach[0] - math.atan2(position[1], position[0])) / COLUMN_RAD)
