@@ -5,6 +5,7 @@ A test composes whatever it finds missing, so this list is only for speed.
 
 from bench.material import made
 from tests.conftest import SEED
+from tests.test_accuracy import FILMS, SCENES
 
 RECORDINGS = [  # the composer, its seed and head, and the names
     ("films", None, "single-one", ["kitchen", "trio-2"]),
@@ -13,8 +14,8 @@ RECORDINGS = [  # the composer, its seed and head, and the names
     ("compose", SEED, None, ["overlap", "noisy", "glancing"]),
     ("rough", SEED, "stereo-ring", ["sweeping"]),
     ("rough", SEED, "single-ring", ["sweeping", "snapping", "portraits"]),
-    ("compose", SEED, None, ["crossing", "arriving", "empty"]),
-    ("films", None, "single-ring", ["hands", "porch", "trio-3"]),
+    ("compose", SEED, None, SCENES),
+    ("films", None, "single-ring", FILMS),
     ("rough", SEED, "stereo-ring", ["party"]),
 ]
 

@@ -21,8 +21,8 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.settings import Microphones
 
 REPLUG_S = 1.0  # after so long without sound, the microphones may have been wired anew
-# Every window is weighed, and lips are watched closely, only while the voices fit something else better than the rig
-# as it is written, and for so much speech at most. Otherwise one window in a few is enough.
+# Every window is weighed, and lips are watched closely, only while another order fits better than the rig as it is
+# written, and for so much speech at most. Otherwise one window in a few is enough.
 EAGER_WINDOWS, CALM_STRIDE = round(30 / WINDOW_S), 3
 WEIGH_EVERY = 4  # windows of speech
 # Leads in evidence: to overturn the rig, to go back to it, and over every other order to stop watching.
@@ -51,8 +51,9 @@ class WiringMonitor:
     @property
     def needs_lips(self) -> bool:
         """Whether it waits for them to settle a doubt."""
-        is_doubted = self._is_suspect or self.is_rig_refuted or self.wants_proof
-        return is_doubted and not self.is_proved and (not self._trial or self._trial.tally.windows < EAGER_WINDOWS)
+        windows = self._trial.tally.windows if self._trial else 0
+        is_doubted = windows < WEIGH_EVERY or self._is_suspect or self.is_rig_refuted or self.wants_proof
+        return is_doubted and not self.is_proved and windows < EAGER_WINDOWS
 
     def update(self, heard: Heard | None, columns: tuple[int, ...], seen: Seen | None, is_misleading: bool) -> None:
         """`columns` are the channels that were `heard`. Sound `is_misleading` while the robot talks, for one."""
@@ -65,7 +66,7 @@ class WiringMonitor:
         if not self._trial or self._trial.columns != columns:
             self._trial = Trial(heard.array, columns, self._miswirings)
         trial, self._windows = self._trial, self._windows + 1
-        if trial.tally.windows >= WEIGH_EVERY and not self.needs_lips and self._windows % CALM_STRIDE:
+        if not self.needs_lips and self._windows % CALM_STRIDE:
             return
         trial.tally.silent_windows += not heard.speech.is_open
         faces = self._lips.read(seen, heard.speech.is_open)
@@ -87,11 +88,11 @@ class WiringMonitor:
         elif as_written > evidence[now] + TO_RETURN:
             self.believed = everything[0]
 
-        self.is_proved, self._is_suspect = False, {candidate.kind, self.believed.kind} != {"none"}
+        self.is_proved, self._is_suspect = False, True
         if candidate.order and candidate.order == self.believed.order:
             rivals = [n for n, one in enumerate(everything) if one.order and one.order != candidate.order]
             margin = float(evidence[best] - evidence[rivals].max())
-            self.is_proved = margin > TO_PROVE
+            self.is_proved, self._is_suspect = margin > TO_PROVE, margin < 0 or candidate.kind != "none"
             is_beyond_doubt = not self.is_rig_refuted if candidate.kind == "none" else lead > 2 * TO_OVERTURN
             self._is_done = self.is_proved and is_beyond_doubt
         self.faults = describe_miswiring(self.believed, self._microphones, self.is_proved)

@@ -21,9 +21,8 @@ class Looking:
         self.eyes, self.monitor, self._robot, self._tracker = eyes, monitor, robot, tracker
         self.seen: Seen | None = None  # in the last picture; None while the camera is blind
         self._frame_t = self._alert_t = -math.inf
-        self._view: View | None = None  # which that was
-        self._tidied: View | None = None
-        self._tidied_t = math.inf
+        self._view: View | None = None  # that picture
+        self._tidied_t, self._is_tidy = math.inf, True
 
     def step(self, window: Window, needs_lips: bool, turn_rate: float) -> None:
         if turn_rate > SNAP_RAD_S:
@@ -55,16 +54,16 @@ class Looking:
         self.seen = eyes.look(view, tracker.expectations(pose), frames if tracker.floor.reads_lips else None)
         tracker.see(self.seen, pose, robot.doubt_rad(t))
         self.monitor.compare(self.seen)
-        self._view, self._tidied_t = view, min(self._tidied_t, t)
-        if t > self._tidied_t + TIDY_S and eyes.allowance.has(close_ups=1):
+        self._view, self._tidied_t, self._is_tidy = view, min(self._tidied_t, t), False
+        if t > self._tidied_t + TIDY_S and eyes.has_time:
             self._tidy_up()
 
     def _tidy_up(self) -> None:
         """What the last picture left to do is put off to a window without one, so that no window is slow."""
-        if self.seen and self._view and self._view is not self._tidied:
+        if self.seen and self._view and not self._is_tidy:
             self.eyes.tidy_up(self._view)
             self.monitor.examine(self._view, self.seen)
-            self._tidied_t, self._tidied = self._view.t, self._view
+            self._tidied_t, self._is_tidy = self._view.t, True
 
     def _go_blind(self, t: float) -> None:
         self.seen = self._view = None

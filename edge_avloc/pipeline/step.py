@@ -97,6 +97,11 @@ class Pipeline:
         """In the last picture. None while the camera is blind."""
         return self.looking.seen if self.looking else None
 
+    @property
+    def may_use_every_frame(self) -> bool:
+        """To read lips, as it must when the sound has no direction. Otherwise it takes a window's newest at most."""
+        return bool(self.heard and not self.heard.array)
+
     def internals(self) -> Internals:
         """The last step's observations and their assignments."""
         project = self.eyes.optics.frame_pixels if self.eyes and self.eyes.optics else None

@@ -41,7 +41,7 @@ class Heading:
         self.bias = np.zeros(2)
         self._pending: deque[Glance] = deque()
         self._lessons: deque[Glance] = deque()
-        self._trail = [(-math.inf, 0.0, 0.0)]  # the time and the offset of the last pictures
+        self._trail: list[tuple[float, ...]] = [(-math.inf, 0.0, 0.0)]  # the last pictures' times and offsets
         self.unreported_deg = 0.0  # how far the picture has turned since the neck fell silent
 
     def offset_deg(self, t: float) -> tuple[float, float]:

@@ -40,8 +40,8 @@ class Tap:
 
     def offer(self, window: Window, snapshot: Snapshot, pipeline: "Pipeline") -> None:
         standing, self._standing = self._standing, standing_after(window, self._standing)
-        reads_lips = pipeline.heard and not pipeline.heard.array  # in every frame; otherwise only the newest is used
-        self._history.add(window if reads_lips else replace(window, frames=window.frames[-1:]), snapshot, standing)
+        used = window if pipeline.may_use_every_frame else replace(window, frames=window.frames[-1:])
+        self._history.add(used, snapshot, standing)
         for is_wanted, wish in subscription_changes(self._socket):  # told of the first to come and the last to go
             if wish in (WINDOWS, INTERNALS):
                 (self._wishes.add if is_wanted else self._wishes.discard)(wish)
@@ -82,17 +82,12 @@ def live_windows(rig: Rig, *, internals: bool = False, newest: bool = False) -> 
 
     Only a service gives a snapshot and, when asked, `internals`. On the devices a slow reader always skips windows.
     """
-    if path := find_tap(rig):
+    if path := find_service(rig.network):
         with closing(TapReader(path, internals=internals, newest=newest)) as reader:
             yield _from_service(reader, rig)
     else:
         with closing(ControlSocket(rig.network.control)) as control, closing(LiveSource(rig)) as source:
             yield _from_devices(source, control, rig)
-
-
-def find_tap(rig: Rig) -> Path | None:
-    """The tap of the service that runs with this rig's [network], if any does."""
-    return find_service(rig.network)
 
 
 def find_service(network: Endpoints | None) -> Path | None:
@@ -121,9 +116,11 @@ def _from_devices(source: LiveSource, control: ControlSocket, rig: Rig) -> Itera
 
 
 def _from_service(reader: TapReader, rig: Rig) -> Iterator[Tapped]:
+    wanted = _inputs(rig)
     while tapped := reader.next(QUIET_S):
-        for sense, inputs in _inputs(rig).items():
-            if _inputs(tapped.rig).get(sense) != inputs:
+        offered = _inputs(tapped.rig)  # anew, since the service may have restarted with another rig
+        for sense, inputs in wanted.items():
+            if offered.get(sense) != inputs:
                 raise InputError(
                     f"The running service does not use the [{sense}] of {rig.path}. Restart it with this rig, or "
                     "give its own with --rig."

@@ -12,7 +12,7 @@ from edge_avloc.messages import WINDOW_S, Health, Snapshot
 from edge_avloc.paths import in_any_case
 from edge_avloc.pipeline import Pipeline
 from edge_avloc.rig.settings import Rig
-from edge_avloc.service.tap import find_tap, live_windows
+from edge_avloc.service.tap import find_service, live_windows
 from edge_avloc.setup.file_checks import DITHER_LEVEL, check_models, check_respeaker_file, without
 from edge_avloc.setup.findings import Findings
 from edge_avloc.setup.progress import with_progress
@@ -51,7 +51,7 @@ def check_recording(path: Path, rig_path: Path | None, findings: Findings) -> No
 
 def check_devices(rig: Rig, findings: Findings) -> None:
     try:
-        for error in [] if find_tap(rig) else device_errors(rig):
+        for error in [] if find_service(rig.network) else device_errors(rig):
             findings.problems[f"{error.sense}_{error.fault}"] = str(error)
             rig = without(rig, error.sense)
         if rig.microphones or (rig.camera and findings.calibration):

@@ -31,7 +31,6 @@ LIVELY_REST_S, REST_S, EMPTY_REST_S = (windows * WINDOW_S for windows in (1.4, 2
 STROLL_MPS = 0.15
 SURPRISE_M = 0.04  # a face this far from where it was expected is looked at again at once
 LOOK_AGAIN_S = 0.3  # between looks for those who have been missing for a while
-
 PATIENCE_S = 0.4  # how long the check of a face may wait for a window without a picture
 
 HEAD_MARGIN_M = 0.1
@@ -47,7 +46,7 @@ class Eyes:
         self._camera, self._calibration = camera, calibration
         self.detector: Detector = YuNet(model) if model else ViolaJones()
         self.detector(np.zeros((352, 320, 3), np.uint8), (0, 30), thorough=False)  # the first call allocates
-        self.allowance = Allowance(self.detector)
+        self._allowance = Allowance(self.detector)
         self.optics: Optics | None = None
         self._faces: list[Face] = []
         self._unannounced: list[Face] = []  # found since the last look
@@ -60,10 +59,15 @@ class Eyes:
         if not self.optics or self.optics.size != size:
             self.optics = optics = Optics(self._calibration.fitted_to(size), self._camera.rotation_deg)
             sources, self._backdrop = range_sources(self._camera.kind, optics), Backdrop(optics)
-            self._search = Search(self.detector, self.allowance, optics, self._backdrop.columns)
-            self._finder, self._faces, self._unannounced = Finder(self.detector, self.allowance, sources), [], []
+            self._search = Search(self.detector, self._allowance, optics, self._backdrop.columns)
+            self._finder, self._faces, self._unannounced = Finder(self.detector, self._allowance, sources), [], []
             self._point_noise = np.array([MATCH_PX / optics.focal_px] * 2 + [sources[0].nearness_noise]) ** 2
         return self.optics
+
+    @property
+    def has_time(self) -> bool:
+        """For any more work in this window."""
+        return self._allowance.has(close_ups=1)
 
     def sees(self, point_m: np.ndarray) -> bool:
         """Whether a whole head there would be in view."""
@@ -71,7 +75,7 @@ class Eyes:
 
     def resume(self, view: View | None) -> None:
         """Tries the guesses in the last picture, `view`, that the last window had no time for."""
-        self.allowance.renew()
+        self._allowance.renew()
         if view and self._finder.waiting:
             self._start_late(view, self._finder.waiting)
 
@@ -80,15 +84,14 @@ class Eyes:
         rested_s, has_people = t - self._looked_t, self._faces or self._missing
         if not self._is_calm or rested_s >= (REST_S if has_people else EMPTY_REST_S):
             return True
-        return rested_s >= LIVELY_REST_S and bool(
-            (has_people and needs_lips) or self._has_walkers or self._search.is_owed(t)
-        )
+        is_lively = bool(has_people and needs_lips) or self._has_walkers
+        return rested_s >= LIVELY_REST_S and (is_lively or self._search.is_owed(t))
 
     def open(self, frame: Frame) -> View | None:
         """None if it is corrupt."""
         optics = self.fit_to(frame.size)
         pictures = frame.colour(optics.shrink)
-        self.allowance.spend(self.detector.look_px)
+        self._allowance.spend(self.detector.look_px)
         return View(optics, frame, pictures) if pictures and len({p.shape for p in pictures}) == 1 else None
 
     def blink(self) -> None:
@@ -134,16 +137,16 @@ class Eyes:
         )
 
     def tidy_up(self, view: View) -> None:
-        """What can wait: the search that `look` had no time for, checking faces, and searching where nothing changed."""
+        """What can wait: the search that `look` had no time for, checking faces, and the idle search."""
         guesses = self._search.owed(view)
         for face in self._overdue(view.t, self._faces):
-            if self.allowance.has(close_ups=1):
+            if self.has_time:
                 self._check(view, [face])
         guesses += self._search.idle(view, [each.position_m for each in self._missing if not each.has_range])
         self._start_late(view, self._finder.waiting + guesses)
 
     def _start_late(self, view: View, guesses: list[Guess]) -> None:
-        """After the picture's `look`. They are announced with the next, which then has two pictures to judge them by."""
+        """After the picture's `look`. They are announced with the next, and judged by both."""
         for face in self._finder.start(view, guesses, self._faces + self._unannounced):
             face.watch(view)
             self._unannounced.append(face)
@@ -155,7 +158,7 @@ class Eyes:
         return sorted((face for face in faces if late_s[face] > by_s), key=late_s.__getitem__, reverse=True)
 
     def _check(self, view: View, faces: list[Face]) -> None:
-        self.allowance.spend(close_ups=len(faces))
+        self._allowance.spend(close_ups=len(faces))
         for face in faces:
             face.check(view, self.detector)
 
@@ -183,9 +186,9 @@ class Eyes:
         in_view = (each.position_m for each in lost if self.sees(each.position_m))
         has_run_off = not all(is_hidden(place, known + back) for place in in_view)
         if not known:
-            self.allowance.lift()
+            self._allowance.lift()
         elif has_run_off or self._search.is_far_behind:
-            self.allowance.hurry()
+            self._allowance.hurry()
         return back + self._finder.start(view, self._search.owed(view), known + back)
 
     def _turned(self, point: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ class Search:
 
     @property
     def is_far_behind(self) -> bool:
-        return not self._is_smeared and np.count_nonzero(self._unseen) > FAR_BEHIND * len(self._unseen)
+        return not self._is_smeared and int(np.count_nonzero(self._unseen)) > FAR_BEHIND * len(self._unseen)
 
     def is_owed(self, t: float) -> bool:
         return bool(t >= self._rested_t and self._owed.any() and self._due(t).any())
@@ -82,7 +82,8 @@ class Search:
     def owed(self, view: View) -> list[Guess]:
         """The faces where something has changed or come into view."""
         guesses: list[Guess] = []
-        while self._owed.any() and (due := self._due(view.t)).any() and self._may_search(view.t):
+        is_rested = view.t >= self._rested_t
+        while is_rested and self._owed.any() and (due := self._due(view.t)).any():
             self._owes_coarse |= view.t >= self._coarse_t
             if not (width := self._width(view, False, IDLE_PX[1] if self._is_smeared else LARGEST_PX)):
                 break
@@ -98,9 +99,6 @@ class Search:
         if voices and view.t >= self._voice_t:
             return self._voice_strip(view, voices[self._searches % len(voices)])
         return self._idle_strip(view) if view.t >= self._idle_t else []
-
-    def _may_search(self, t: float) -> bool:
-        return t >= self._rested_t or self._allowance.left_px == math.inf
 
     def _column(self, position: np.ndarray) -> int:
         return round((self._optics.cylinder.reach[0] - math.atan2(position[1], position[0])) / COLUMN_RAD)

@@ -17,13 +17,13 @@ from edge_avloc.windows.window import Frame, Window
 class KnownFaces:
     """Stands in for the eyes and for what watches them."""
 
-    faults, detector = {}, SimpleNamespace(name="none")
+    faults, detector, has_time = {}, SimpleNamespace(name="none"), True
 
     def __init__(self, rng):
         self.rng, self.places, self.traits = rng, {}, {}
         self.sees = Optics(Scene().calibration).sees
         self.open, self.is_due, self.is_usable = (lambda frame: frame), (lambda *_: True), bool
-        self.turn = self.compare = self.tidy_up = self.examine = lambda *_: None
+        self.resume = self.turn = self.compare = self.tidy_up = self.examine = lambda *_: None
 
     def look(self, frame, *_):
         faces = []

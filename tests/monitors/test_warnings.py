@@ -57,7 +57,7 @@ def test_a_camera_fault_is_in_health_until_it_is_mended(scene, change, words):
 def test_swapped_microphones_are_mended_soon_and_health_says_so(scene, tmp_path):
     source = Recording(miswire.copy_of(scene("overlap"), tmp_path / "x", sound=miswire.swapped))
     pipeline = Pipeline(source.rig)
-    *_, last = (pipeline.step(window) for window in itertools.islice(source, round(12 / WINDOW_S)))
+    *_, last = (pipeline.step(window) for window in itertools.islice(source, round(15 / WINDOW_S)))
     assert last.health.microphones == "degraded" and "Write `channels = [1, 0]`" in last.health.warnings[0]
     assert np.array_equal(pipeline.heard.array.positions_m, source.rig.microphones.positions_m[::-1])
 

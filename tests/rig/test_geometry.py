@@ -150,6 +150,11 @@ def test_stereo_finds_the_points_that_crooked_cameras_saw(rng, size, fisheye, fi
     np.testing.assert_allclose(left, [stereo.project(point) for point in points_m], atol=1e-3)
     np.testing.assert_allclose(stereo.baseline_m / (left[:, 0] - right[:, 0]), points_m[:, 0], atol=0.005)
 
+    camera, (x, y), step, columns, rows = stereo.cameras[LEFT], rng.uniform(-0.4, 0, 2), 0.004, 37, 42
+    grid = np.dstack(np.meshgrid(x + step * np.arange(columns), y + step * np.arange(rows))).reshape(-1, 2)
+    cut_at = camera.to_view(camera.plane.pixels(x, y, step, (columns, rows)))
+    np.testing.assert_allclose(cut_at, grid, atol=0.05 / stereo.focal_px)
+
 
 def test_stereo_sees_only_what_is_ahead(rng):
     stereo = Optics(crooked_cameras(rng, (640, 480), False, False)[0])

@@ -20,7 +20,7 @@ from bench.live_head import Service, VirtualHead, free_endpoints, healthy
 from edge_avloc import Client
 from edge_avloc.capture.recording import Recording
 from edge_avloc.rig.settings import load_rig
-from edge_avloc.service.tap import find_tap, live_windows
+from edge_avloc.service.tap import find_service, live_windows
 from tests.support import ROOT, assert_refused, edge_avloc, need
 
 COMPILING_S = 180
@@ -93,7 +93,7 @@ def test_tapped_sound_and_pictures_are_the_scenes_at_their_time(head, service):
 
 
 def test_the_tap_is_private_and_refuses_another_rig(service, tmp_path):
-    path = find_tap(load_rig(service.rig_path))
+    path = find_service(load_rig(service.rig_path).network)
     assert not stat.S_IMODE(path.stat().st_mode) & 0o077
     (tmp_path / "rig.toml").write_text(service.rig_path.read_text().replace("[0, 1]", "[1, 0]"))
     assert_refused(edge_avloc("record", tmp_path / "out", "--rig", tmp_path / "rig.toml"), "[microphones]", "Restart")
@@ -123,7 +123,7 @@ def test_control_messages_arrive_and_garbage_is_named(service):
 
 def test_a_second_service_on_the_same_port_is_refused(head, service):
     assert_refused(edge_avloc("run", "--rig", service.rig_path, env=head.env), "already in use", "`publish`")
-    assert find_tap(load_rig(service.rig_path))
+    assert find_service(load_rig(service.rig_path).network)
 
 
 def test_a_program_started_after_the_service_shares_its_microphones(head, service, rig, tmp_path):
@@ -239,7 +239,7 @@ def test_a_service_without_devices_is_ready_feeds_the_watchdog_finds_them_and_st
                 service.stop()
             head.set("camera", "ok")
     assert service.process.returncode == 0
-    assert not find_tap(load_rig(rig))
+    assert not find_service(load_rig(rig).network)
 
 
 def test_recording_nothing_is_refused_and_leaves_no_folder(tmp_path):

@@ -86,7 +86,7 @@ def offer(tap, step, seq, t, run_id):
     )
     people = [changed(each, last_spoke_t=each.last_spoke_t and each.last_spoke_t + later_s) for each in snapshot.people]
     snapshot = changed(snapshot, run_id=run_id, seq=seq, t=t, t_unix=t, people=people)
-    tap.offer(window, snapshot, SimpleNamespace(internals=wanted.pop, heard=SimpleNamespace(array=internals.pairs)))
+    tap.offer(window, snapshot, SimpleNamespace(internals=wanted.pop, may_use_every_frame=not internals.pairs))
     return not wanted
 
 

@@ -16,7 +16,7 @@ from edge_avloc.errors import InputError
 from edge_avloc.messages import WINDOW_S, BasePose, Control, NeckPose
 from edge_avloc.rig.settings import Endpoints, History
 from edge_avloc.service import history
-from edge_avloc.service.tap import Tap, find_tap
+from edge_avloc.service.tap import Tap, find_service
 from tests.support import assert_refused, edge_avloc
 from tests.viewer.conftest import write_rig
 from tests.viewer.heads import KINDS, changed, head, offer, run, service
@@ -34,7 +34,7 @@ def play(tap, steps):
 
 
 def kept(rig, last_s=600.0):
-    return list(history.HistoryReader(find_tap(rig)).windows(last_s))
+    return list(history.HistoryReader(find_service(rig.network)).windows(last_s))
 
 
 def allow_bytes(monkeypatch, limit):
@@ -146,7 +146,7 @@ def test_by_default_no_picture_or_sound_is_kept_and_last_says_how_to_change_that
     with closing(Tap(rig)) as tap:
         play(tap, steps)
         assert not kept(rig)
-        assert not os.stat(f"{find_tap(rig)}{history.SUFFIX}").st_mode & 0o077
+        assert not os.stat(f"{find_service(rig.network)}{history.SUFFIX}").st_mode & 0o077
         assert_refused(edge_avloc("record", tmp_path / "out", "--last", 5, "--rig", path), "keep_s = 60", "restart")
     with closing(Tap(keeping(rig, 60))), pytest.raises(InputError, match="still starting"):
         record.main(tmp_path / "out", path, None, 5.0)

@@ -11,6 +11,7 @@ from scipy import ndimage
 from bench.scoring import replay
 from edge_avloc.demo import Scene, windows, write_rig
 from edge_avloc.pipeline import Pipeline
+from edge_avloc.vision.detectors import YuNet
 from edge_avloc.vision.matching import interest_points, match
 from edge_avloc.windows.window import Window
 
@@ -81,6 +82,41 @@ def test_a_brisk_walker_is_followed_under_one_id(shared, tmp_path):
         (person,) = snapshot.people
         assert (person.id, person.state) == (1, "seen")
         assert person.position_m == pytest.approx(scene.position_m(0, snapshot.t), abs=0.04)
+
+
+@pytest.mark.parametrize("start_t", [2.0, 2.12, 2.24])  # whichever window's picture is skipped
+def test_someone_who_sets_off_at_once_beside_a_sitter_keeps_their_id(shared, tmp_path, start_t):
+    class Sudden(Scene):
+        def position_m(self, person, t):
+            walked_m = 1.3 * max(t - start_t, 0) * (person == 1)
+            return super().position_m(person, t) + np.array([0.0, walked_m, 0.0])
+
+    scene = Sudden(people=2, seconds=3.0)
+    snapshots = list(map(Pipeline(write_rig(scene, tmp_path)).step, windows(scene)))
+    assert {person.id for snapshot in snapshots for person in snapshot.people} == {1, 2}
+    places_m = sorted(person.position_m[1] for person in snapshots[-1].people if person.state == "seen")
+    assert places_m == pytest.approx(sorted(scene.position_m(n, 3.0)[1] for n in (0, 1)), abs=0.1)
+
+
+def test_the_detector_s_work_is_spread_over_the_windows(shared, tmp_path, monkeypatch):
+    class Restless(Scene):
+        def position_m(self, person, t):
+            return super().position_m(person, t) + np.array([0.0, 0.2 * np.sin(4 * t), 0.0])
+
+    scene, detect, pixels = Restless(people=4, seconds=6.0), YuNet.__call__, []
+
+    def counted(detector, picture, *arguments, **options):
+        pixels[-1] += picture[..., 0].size
+        return detect(detector, picture, *arguments, **options)
+
+    pipeline, beside_a_look = Pipeline(write_rig(scene, tmp_path)), []
+    monkeypatch.setattr(YuNet, "__call__", counted)
+    for window in windows(scene):
+        pixels.append(0)
+        people = pipeline.step(window).people
+        beside_a_look += pixels[-1:] * (window.end_t > 1 and pipeline.seen.t == window.frames[0].t)
+    assert len(people) == 4 and len(beside_a_look) > 30
+    assert 0 < np.percentile(beside_a_look, 90) < 1.2 * (YuNet.window_px - YuNet.look_px)
 
 
 def test_a_life_size_photograph_is_nobody(shared, tmp_path):
