@@ -65,7 +65,8 @@ class Search:
             self._searched_t = _slide(self._searched_t, slid, t + GATHER_S)
             self._idle_s = min(self._idle_s, TURNED_IDLE_S)
         self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
-        self._owed |= changed
+        self._unseen |= self._is_smeared  # the turn began, and blurred the last picture too, before it could be told
+        self._owed |= changed | self._is_smeared
 
     def owe(self, position: np.ndarray) -> None:
         """Someone was lost there, and may be anywhere near."""
