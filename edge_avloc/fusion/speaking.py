@@ -66,7 +66,7 @@ class Voice:
     def __init__(self) -> None:
         self.history = History(len(CUES))
         self.probability, self.speaking = 0.0, False
-        self.spoken_s = self.talk_share = 0.0  # in all, and lately
+        self.spoken_s = self.talk_share = self.unbroken_s = 0.0  # in all, lately, and until now
         self.spoke_t: float | None = None
         self.sounded_t = -math.inf  # speech or not
         self.cells = 0.0  # of their own component, lately
@@ -97,6 +97,7 @@ class Voice:
         self.probability = probability
         self.speaking = probability > starts - HYSTERESIS * self.speaking
         self.talk_share += TALK_STEP * (self.speaking - self.talk_share)
+        self.unbroken_s = (self.unbroken_s + WINDOW_S) * self.speaking
         if self.speaking:
             self.spoken_s += WINDOW_S
             self.spoke_t = t

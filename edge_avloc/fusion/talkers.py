@@ -9,7 +9,7 @@ import numpy as np
 from edge_avloc.fusion import kalman, unseen
 from edge_avloc.fusion.clustering import MAX_SPEAKERS, Clustering
 from edge_avloc.fusion.directions import Directions
-from edge_avloc.fusion.speaking import STILL, SpeakingModel, weigh
+from edge_avloc.fusion.speaking import STILL, SpeakingModel, Voice, weigh
 from edge_avloc.fusion.track import Track
 from edge_avloc.messages import WINDOW_S
 from edge_avloc.observations.heard import LAG_S, Heard
@@ -19,6 +19,7 @@ from edge_avloc.runtime.jit import kernel
 
 MAX_BLUR_RAD = 0.04  # a head that turns faster smears the sound too much to locate it
 MAX_JUMP_TURN_RATE = 0.3  # radians a second: a snap seems this slow at first, when its motor is already loud
+MOTOR_LEAD_S = 0.3  # how long a motor can be heard before its turn is known: too short to move someone once seen
 OFFSETS_LAST_RAD = 0.5  # of the head's turning, since they belong to one direction
 NO_DENSITY = np.empty(0)
 
@@ -51,10 +52,10 @@ class Moment:
     blur_rad: float  # the doubt in `pose`
     robot_audible: bool
 
-    @property
-    def may_jump(self) -> bool:
-        """Whether a track may be moved at once to where a sound is."""
-        return self.blur_rad < MAX_BLUR_RAD and self.turn_rate < MAX_JUMP_TURN_RATE
+    def may_jump(self, track: Track, voice: Voice) -> bool:
+        """Whether `track` may be moved at once to where `voice` is heard."""
+        may_be_motor = self.turn_rate > MAX_JUMP_TURN_RATE or (track.has_range and voice.unbroken_s < MOTOR_LEAD_S)
+        return self.blur_rad < MAX_BLUR_RAD and not may_be_motor
 
 
 class Talkers:
@@ -135,7 +136,7 @@ class Talkers:
         reached = {track: each / self._reach(track, now) for track, each in zip(silent, apart)}
         nearest = min(reached, key=reached.__getitem__, default=None)
         if nearest and reached[nearest] < 1:
-            if now.may_jump:
+            if now.may_jump(nearest, new.voice):
                 unseen.take_over(nearest, new, now.pose.origin)
                 tracks.remove(new)
         elif new.voice.conviction > CONVINCED_IN_OVERLAP or not any(t.id and t.voice.speaking for t in tracks):
@@ -196,7 +197,9 @@ class Talkers:
             track.voice.count(count * (total > 0), total, now.end_t)
         for track, owner in zip(tracks, (tracks[n] for n in owners)):
             track.voice.shadowed_s = (track.voice.shadowed_s + WINDOW_S) * (owner is not track and bool(track.id))
-            may_move = not owner.face and (owner.voice.speaking or owner.id is None) and now.may_jump
+            may_move = (
+                not owner.face and (owner.voice.speaking or owner.id is None) and now.may_jump(owner, owner.voice)
+            )
             if may_move and track.voice.cells > LOUDER * owner.voice.cells + 1:
                 unseen.swap(owner, track, now.pose.origin)
 

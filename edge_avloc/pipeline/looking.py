@@ -13,7 +13,7 @@ from edge_avloc.windows.window import Frame, Window
 SIGHT_LASTS_S = 0.3  # without a new frame, as from a slow camera
 TIDY_S = 0.4  # the longest that chores wait for a window without a picture
 SNAP_RAD_S = 0.8  # a head that turns so fast loses its faces
-ALERT_S = 1.0  # so until this long after, no picture is skipped
+ALERT_S = 0.5  # so until this long after, no picture is skipped
 
 
 class Looking:
