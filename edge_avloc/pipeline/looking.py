@@ -62,7 +62,8 @@ class Looking:
         """What the last picture left to do is put off to a window without one, so that no window is slow."""
         if self.seen and self._view and not self._is_tidy:
             self.eyes.tidy_up(self._view)
-            self.monitor.examine(self._view, self.seen)
+            if self.eyes.has_time:
+                self.monitor.examine(self._view, self.seen)
             self._tidied_t, self._is_tidy = self._view.t, True
 
     def _go_blind(self, t: float) -> None:

@@ -8,6 +8,7 @@ from edge_avloc.vision.view import View
 HEAD, CHEST = np.array([0.0, 0.0, 0.02]), np.array([0.0, 0.0, -0.33])
 HEAD_CELLS, CHEST_CELLS = (4, 7), (4, 4)
 CELL_M = 0.03
+LEAST_INSIDE = 0.7  # of the head, in the picture
 FINE = 3  # samples across a cell
 TO_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0, -2, 2], [-2, 1, 1]]).T  # log BGR to brightness and two hues
 
@@ -15,9 +16,9 @@ TO_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0, -2, 2], [-2, 1, 1]]).T  # log
 def describe(view: View, position: np.ndarray) -> np.ndarray | None:
     """(cells, 3) over the head and the chest, whatever the exposure; NaN off the picture, and None if the head is."""
     head = _cells(view, position + HEAD, HEAD_CELLS, CELL_M)
-    if np.isnan(head).mean() > 0.3:
+    if (inside := head[head > 0]).size < LEAST_INSIDE * head.size:
         return None
-    return (np.vstack([head, _cells(view, position + CHEST, CHEST_CELLS, 2 * CELL_M)]) - np.nanmean(head)) @ TO_OPPONENT
+    return (np.vstack([head, _cells(view, position + CHEST, CHEST_CELLS, 2 * CELL_M)]) - inside.mean()) @ TO_OPPONENT
 
 
 def _cells(view: View, point: np.ndarray, cells: tuple[int, int], cell_m: float) -> np.ndarray:

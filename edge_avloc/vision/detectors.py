@@ -60,7 +60,7 @@ class YuNet:
 
     name = "yunet"
     smallest_px = (14.0, 19.0)
-    window_px, hurry_px, look_px, close_up_px = 120_000, 400_000, 76_000, 14_000
+    window_px, hurry_px, look_px, close_up_px = 120_000, 400_000, 84_000, 14_000
     rest_s = 0.0
     missed = -3.5
     SCORES = (0.6, 0.75, 0.89)  # for faint, likely and certain evidence

@@ -54,7 +54,7 @@ class Finder:
         uncovered = (guess for guess in likeliest if not is_covered(guess.position, known + new))
         for guess in itertools.islice(uncovered, MAX_FACES):
             is_faint = guess.evidence <= FAINT
-            if is_faint and self._fooled_t < view.t < self._fooled_t + FOOLED_S:
+            if is_faint and known and self._fooled_t < view.t < self._fooled_t + FOOLED_S:
                 continue
             if self._allowance.take(close_ups=START_CLOSE_UPS):
                 new += (found := self._try(view, guess, known + new))

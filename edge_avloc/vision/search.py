@@ -28,8 +28,7 @@ LARGEST_PX = 110_000  # of one strip: the detector keeps the memory that its lar
 FAR_BEHIND = 0.3  # of the columns: so many unseen come only from a sudden turn
 NARROWEST_PX = 64  # any narrower strip would be all margin
 JITTER = (1.0, 0.9, 1.1, 0.95, 1.05, 0.93, 1.07)  # a face that one size hides from the detector, the next may show
-IDLE_S, IDLE_GROWTH = (0.3, 4.0), 1.35  # between searches while nothing calls for one, and how that lengthens
-TURNED_IDLE_S = 1.8  # the longest of those after the head has turned
+IDLE_S, IDLE_GROWTH = (1.8, 4.0), 1.5  # between searches while nothing calls for one, and how that lengthens
 COARSE_EVERY_S = 0.6
 VOICE_S = (0.4, 5.0)  # between searches for a voice's face: at first, and once they have long been in vain
 PATIENCE_S, PATIENCE_SHARE = (0.1, 1.0), 0.1  # a curtain that never stops moving is searched ever less often
@@ -49,12 +48,14 @@ class Search:
         self._owed, self._unseen = np.ones((2, columns), bool)  # to be searched; and never yet, since they slid in
         self._searched_t = np.full((2, columns), -math.inf)  # in usual strips and in deep ones
         self._unrest_s = np.zeros(columns)
-        self._searches, self._slid, self._is_smeared, self._owes_coarse = 0, 0.0, False, False
+        self._searches, self._slid = 0, 0.0
+        self._is_smeared = self._owes_coarse = self._has_searched = False
         self._t = self._idle_t = self._coarse_t = self._voice_t = self._rested_t = -math.inf
         self._idle_s, self._voice_wait_s = IDLE_S[0], VOICE_S[0]
 
     def note(self, t: float, changed: np.ndarray, left_rad: float) -> None:
         """Takes the columns that have changed, and the head's turn since the last picture."""
+        self._searches, self._has_searched = self._searches + self._has_searched, False  # counted in pictures
         elapsed_s, self._t = min(t - self._t, 1.0), t
         self._slid += left_rad / COLUMN_RAD
         self._is_smeared = abs(left_rad) > SMEARING_RAD_S * elapsed_s
@@ -63,7 +64,7 @@ class Search:
             self._owed, self._unrest_s = _slide(self._owed, slid, True), _slide(self._unrest_s, slid, 0.0)
             self._unseen = _slide(self._unseen, slid, True)
             self._searched_t = _slide(self._searched_t, slid, t + GATHER_S)
-            self._idle_s = min(self._idle_s, TURNED_IDLE_S)
+            self._idle_s = IDLE_S[0]
         self._unrest_s = np.maximum(self._unrest_s + np.where(changed, elapsed_s, -elapsed_s), 0.0)
         self._unseen |= self._is_smeared  # the turn began, and blurred the last picture too, before it could be told
         self._owed |= changed | self._is_smeared
@@ -95,7 +96,7 @@ class Search:
 
     def idle(self, view: View, voices: list[np.ndarray]) -> list[Guess]:
         """The faces that the usual search may have missed. `voices` are the places of talkers who have no face."""
-        if view.t < self._rested_t or not self._allowance.has(IDLE_PX[0]):
+        if self._is_smeared or view.t < self._rested_t or not self._allowance.has(IDLE_PX[0]):
             return []
         if voices and view.t >= self._voice_t:
             return self._voice_strip(view, voices[self._searches % len(voices)])
@@ -125,9 +126,13 @@ class Search:
 
     def _idle_strip(self, view: View) -> list[Guess]:
         deep, start = np.unravel_index(self._searched_t.argmin(), self._searched_t.shape)
-        self._idle_t, self._idle_s = view.t + self._idle_s, min(IDLE_GROWTH * self._idle_s, IDLE_S[1])
+        is_first = self._searched_t[deep, start] == -math.inf  # which should not wait
+        width = self._width(view, bool(deep), LARGEST_PX if is_first else IDLE_PX[1])
+        guesses = self._strip(view, int(start), int(start) + width, bool(deep))
+        if self._searched_t.min() > -math.inf:
+            self._idle_t, self._idle_s = view.t + self._idle_s, min(IDLE_GROWTH * self._idle_s, IDLE_S[1])
         self._owes_coarse |= not deep
-        return self._strip(view, int(start), int(start) + self._width(view, bool(deep), IDLE_PX[1]), bool(deep))
+        return guesses
 
     def _width(self, view: View, deep: bool, most_px: float) -> int:
         """In columns, of a strip that the detector can afford; 0 if it can afford none."""
@@ -152,7 +157,7 @@ class Search:
         self._unseen[start:stop] &= self._is_smeared
         self._searched_t[int(deep), start:stop] = view.t
         px_per_rad = self._px_per_rad(view, deep) * self._jitter
-        self._searches, self._rested_t = self._searches + 1, view.t + self._detector.rest_s
+        self._rested_t, self._has_searched = view.t + self._detector.rest_s, True
         start_rad = max((start - margin) * COLUMN_RAD - reach_rad, -reach_rad)
         stop_rad = min((stop + margin) * COLUMN_RAD - reach_rad, reach_rad)
         largest_px = 1.2 * FINE_SPAN * FACE_HEIGHT_M / FARTHEST_M * px_per_rad
