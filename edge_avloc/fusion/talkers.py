@@ -71,11 +71,11 @@ class Talkers:
         self, tracks: list[Track], points: np.ndarray, point_noise: np.ndarray, heard: Heard | None, now: Moment
     ) -> None:
         """Clusters the window's points and ITDs, and decides who speaks. A new talker is added to `tracks`."""
-        heard = heard if heard and heard.array else None
         if heard and heard.array and heard.array is not self.clustering.array:
             self.clustering, self._directions = Clustering(heard.array), Directions(heard.array)
             for track in tracks:
                 track.voice.itd_offset_s = 0.0
+        heard = heard if heard and heard.array and not heard.is_skipped else None
         clustering, directions = self.clustering, self._directions
         itds = heard.itds if heard else clustering.no_itds
         has_cells = len(itds.band) > 0

@@ -16,13 +16,15 @@ from edge_avloc.rig.settings import Microphones
 from edge_avloc.windows.window import Sound
 
 PLAYBACK_LEAD_SAMPLES = 24  # a board's own playback channel can be so prompt that the echo begins before it
+# Once nobody has spoken for 2 s, only every third window is located: enough to keep track of the room's other sounds.
+HINT_OF_SPEECH, DOZE_AFTER, DOZE_STRIDE = 0.1, 16, 3  # a probability, and windows
 NO_ITDS, ONLY_COLUMN = Itds.zeros(0, 0), np.zeros(1, np.intp)
 
 
 class Ears:
     def __init__(self, microphones: Microphones, model: Path | None) -> None:
         self._microphones = microphones
-        self.gate = SpeechGate(model)
+        self.gate, self._unspoken_windows = SpeechGate(model), 0
         everyone = tuple(range(len(microphones.channels)))
         self._tune(Wiring(everyone, everyone), RATE_HZ)
 
@@ -36,15 +38,17 @@ class Ears:
         samples, cells, cancelled = self._take_in(sound)
         uncancelled = robot_speaking and not self._canceller.has_found
         speech = self.gate(cancelled.suppressed if cancelled else samples[0], cells.is_steady, uncancelled)
+        self._unspoken_windows = 0 if speech.highest > HINT_OF_SPEECH else self._unspoken_windows + 1
+        is_skipped = self._unspoken_windows > DOZE_AFTER and self._unspoken_windows % DOZE_STRIDE > 0
         if not self.correlogram:
-            itds = NO_ITDS
-        elif cells.is_steady and not speech.is_open:
+            itds, is_skipped = NO_ITDS, False
+        elif is_skipped or (cells.is_steady and not speech.is_open):
             itds = self.correlogram.rest(cells)
         else:
             leftover = _in_cells(cancelled.leftover, self._spectrogram.bands) if cancelled else None
             itds = self.correlogram(cells, speech.is_open, leftover, uncancelled)
         samples = np.hstack([*earlier, samples]) if earlier else samples
-        return Heard(samples, speech, self.array, itds, self._canceller.is_playing, uncancelled)
+        return Heard(samples, speech, self.array, itds, self._canceller.is_playing, uncancelled, is_skipped)
 
     def _take_in(self, sound: Sound) -> tuple[np.ndarray, Cells, Cancelled | None]:
         """The steps that must have every sample."""

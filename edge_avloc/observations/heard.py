@@ -52,3 +52,4 @@ class Heard:
     itds: Itds
     robot_playing: bool = False  # whether the playback channel is sounding
     robot_uncancelled: bool = False  # whether the robot is said to speak, with no playback to cancel that by
+    is_skipped: bool = False  # whether `itds` is empty only to save work, while nobody talks

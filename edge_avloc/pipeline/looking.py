@@ -24,23 +24,25 @@ class Looking:
         self._view: View | None = None  # that picture
         self._tidied_t, self._is_tidy = math.inf, True
 
-    def step(self, window: Window, needs_lips: bool, turn_rate: float) -> None:
+    def step(self, window: Window, needs_lips: bool, turn_rate: float) -> bool:
+        """Returns whether it looked."""
         if turn_rate > SNAP_RAD_S:
             self._alert_t = window.end_t + ALERT_S
         self.eyes.resume(self._view)
         frames = [frame for frame in window.frames if frame.t > self._frame_t]
         if frames:
             self._frame_t = frames[-1].t
-        if not (frames and self._is_due(needs_lips)):
+        if not (frames and self._is_due(frames[-1], needs_lips)):
             if self.seen and window.end_t - self._frame_t > SIGHT_LASTS_S:
                 self._go_blind(window.end_t)
             self._tidy_up()
-        if frames and self._is_due(needs_lips):  # also if tidying up has found someone
+        if is_due := bool(frames) and self._is_due(frames[-1], needs_lips):  # also if tidying up has found someone
             self._look(frames)
+        return is_due
 
-    def _is_due(self, needs_lips: bool) -> bool:
-        is_urgent = self._tracker.floor.reads_lips or self._tracker.is_restless or self._frame_t < self._alert_t
-        return is_urgent or bool(self.monitor.faults) or self.eyes.is_due(self._frame_t, needs_lips)
+    def _is_due(self, frame: Frame, needs_lips: bool) -> bool:
+        is_urgent = self._tracker.floor.reads_lips or self._tracker.is_restless or frame.t < self._alert_t
+        return is_urgent or bool(self.monitor.faults) or self.eyes.is_due(frame, needs_lips)
 
     def _look(self, frames: list[Frame]) -> None:
         eyes, robot, tracker, t = self.eyes, self._robot, self._tracker, frames[-1].t

@@ -64,9 +64,10 @@ class Pipeline:
         robot, tracker, end_t = self.robot, self.tracker, window.end_t
         self._seq += 1
         robot.hear_from(window.controls, end_t)
-        if self.looking:
-            self.looking.step(window, self._needs_lips(), robot.turn_rate(end_t - LAG_S))
-        self._listen(window, robot.turn_rate(end_t - LAG_S))  # anew: the picture shows a turn before it is reported
+        turn_rate = robot.turn_rate(end_t - LAG_S)
+        if self.looking and self.looking.step(window, self._needs_lips(), turn_rate):
+            turn_rate = robot.turn_rate(end_t - LAG_S)  # a picture shows a turn before it is reported
+        self._listen(window, turn_rate)
         self.monitors.poses.update(robot)
         pose = robot.pose(end_t)
         tracker.age(WINDOW_S, pose, self.eyes.sees if self.eyes and self.seen else None)

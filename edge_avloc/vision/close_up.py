@@ -21,6 +21,11 @@ class Detection(NamedTuple):
     facing: bool
     mouth_px: tuple[float, float]  # from `position`, in a patch
 
+    def at(self, position: np.ndarray) -> "Detection":
+        """The same face, were it elsewhere on its line of sight."""
+        scale, (x, y) = position.item(0) / self.position.item(0), self.mouth_px
+        return self._replace(position=position, height_m=scale * self.height_m, mouth_px=(scale * x, scale * y))
+
 
 def close_up(view: View, detector: Detector, position: np.ndarray, side_px: int = NARROW_PX) -> Detection | None:
     """A face of a possible size near `position`, if there is one."""

@@ -23,6 +23,7 @@ from edge_avloc.vision.mouth import frames_to_read
 from edge_avloc.vision.optics import Optics
 from edge_avloc.vision.ranging import range_sources
 from edge_avloc.vision.search import Guess, Search
+from edge_avloc.vision.sentry import Sentry
 from edge_avloc.vision.view import View
 from edge_avloc.windows.window import Frame
 
@@ -52,8 +53,9 @@ class Eyes:
         self._unannounced: list[Face] = []  # found since the last look
         self._missing: list[Expectation] = []  # those who should be in view, and are not
         self._shift, self._turn = Shift(None, None, np.empty(0)), Turn(0.0, 0.0)
-        self._looked_t = self._look_again_t = -math.inf
-        self._is_calm = self._has_walkers = False
+        self._sentry: Sentry | None = None
+        self._looked_t = self._watched_t = self._look_again_t = -math.inf  # watched: by a look or by the sentry
+        self._is_calm = self._has_walkers = self._has_alarmed = False
 
     def fit_to(self, size: Size) -> Optics:
         if not self.optics or self.optics.size != size:
@@ -79,13 +81,22 @@ class Eyes:
         if view and self._finder.waiting:
             self._start_late(view, self._finder.waiting)
 
-    def is_due(self, t: float, needs_lips: bool) -> bool:
-        """Whether a picture taken at `t` could show anything that the last did not foretell."""
-        rested_s, has_people = t - self._looked_t, self._faces or self._missing
-        if not self._is_calm or rested_s >= (REST_S if has_people else EMPTY_REST_S):
+    def is_due(self, frame: Frame, needs_lips: bool) -> bool:
+        """Whether `frame` could show anything that the last picture did not foretell."""
+        rested_s, has_people = frame.t - self._watched_t, bool(self._faces or self._missing)
+        if not self._is_calm:
             return True
-        is_lively = bool(has_people and needs_lips) or self._has_walkers
-        return rested_s >= LIVELY_REST_S and (is_lively or self._search.is_owed(t))
+        if rested_s < LIVELY_REST_S:
+            return False
+        if self._has_walkers or (has_people and (needs_lips or rested_s >= REST_S)) or self._search.is_owed(frame.t):
+            return True
+        if rested_s < EMPTY_REST_S:
+            return False
+        if not self._sentry or self._search.is_idle_due(frame.t):
+            return True
+        self._watched_t, self._has_alarmed = frame.t, self._sentry.sees_news(frame)
+        self._is_calm = not self._has_alarmed
+        return self._has_alarmed
 
     def open(self, frame: Frame) -> View | None:
         """None if it is corrupt."""
@@ -126,7 +137,9 @@ class Eyes:
         is_foretold = all(across_m(face.position, expected[face].position_m) < SURPRISE_M for face in faces)
         self._is_calm = is_foretold and not (doubted or lost or new)
         self._faces = sorted(faces + new, key=lambda face: face.position @ face.position)[:MAX_FACES]
-        self._unannounced, self._looked_t, tremor_rad = [], view.t, self._shift.tremor_rad
+        self._unannounced, self._looked_t, self._watched_t, tremor_rad = [], view.t, view.t, self._shift.tremor_rad
+        is_quiet = tremor_rad is not None and not (self._faces or self._has_alarmed or self._shift.changed.any())
+        self._sentry, self._has_alarmed = Sentry(view) if is_quiet else None, False  # an alarm costs a second decoding
         return Seen(
             t=view.t,
             faces=tuple(face.sighting(view, tremor_rad) for face in self._faces),

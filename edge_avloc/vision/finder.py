@@ -7,8 +7,8 @@ import numpy as np
 
 from edge_avloc.observations.seen import MAX_FACES, Misfit
 from edge_avloc.vision.allowance import Allowance
-from edge_avloc.vision.close_up import HEIGHTS_M, WIDE_PX, close_up
-from edge_avloc.vision.detectors import FAINT, LIKELY, Detector
+from edge_avloc.vision.close_up import HEIGHTS_M, WIDE_PX, Detection, close_up
+from edge_avloc.vision.detectors import CERTAIN, FAINT, LIKELY, Detector
 from edge_avloc.vision.face import Face
 from edge_avloc.vision.liveness import lies_in_wall
 from edge_avloc.vision.ranging import FACE_HEIGHT_M, RangeSource
@@ -43,7 +43,7 @@ class Finder:
                 guess = Guess(view.optics.at_depth(found.position, depth_m), found.evidence)
                 if not is_covered(guess.position, known + back):
                     self._allowance.spend(close_ups=START_CLOSE_UPS)
-                    back += self._try(view, guess, known + back)
+                    back += self._try(view, guess, known + back, found if found.evidence == CERTAIN else None)
         return back
 
     def start(self, view: View, guesses: list[Guess], known: list[Face]) -> list[Face]:
@@ -63,10 +63,11 @@ class Finder:
                 self.waiting.append(guess)
         return new
 
-    def _try(self, view: View, guess: Guess, known: list[Face]) -> list[Face]:
-        """Its face, if it has one."""
-        position = self._range(view, guess)
-        found = None if position is None else close_up(view, self._detector, position)
+    def _try(self, view: View, guess: Guess, known: list[Face], found: Detection | None = None) -> list[Face]:
+        """Its face, if it has one. A close-up may have `found` it already, at some other range."""
+        if (position := self._range(view, guess)) is None:
+            return []
+        found = found.at(position) if found else close_up(view, self._detector, position)
         if not found or found.evidence < LIKELY or is_covered(found.position, known, SHOULDER_M):
             return []
         face = Face(next(self._keys), view, found.position, self._sources)

@@ -81,6 +81,9 @@ class Search:
     def is_owed(self, t: float) -> bool:
         return bool(t >= self._rested_t and self._owed.any() and self._due(t).any())
 
+    def is_idle_due(self, t: float) -> bool:
+        return t >= self._idle_t
+
     def owed(self, view: View) -> list[Guess]:
         """The faces where something has changed or come into view."""
         guesses: list[Guess] = []
@@ -100,7 +103,7 @@ class Search:
             return []
         if voices and view.t >= self._voice_t:
             return self._voice_strip(view, voices[self._searches % len(voices)])
-        return self._idle_strip(view) if view.t >= self._idle_t else []
+        return self._idle_strip(view) if self.is_idle_due(view.t) else []
 
     def _column(self, position: np.ndarray) -> int:
         return round((self._optics.cylinder.reach[0] - math.atan2(position[1], position[0])) / COLUMN_RAD)

@@ -100,3 +100,14 @@ def test_the_gate_opens_for_speech_and_not_for_noise(name, gain, request):
     sounds = [Sound(window[:, None], RATE_HZ) for window in windows_of(gain * sound, SAMPLES)]
     is_open = [ears.listen(each, [], ears.wiring, False).speech.is_open for each in sounds]
     assert not any(is_open[2:20]) and np.mean(is_open[22:-22]) > 0.85 and not any(is_open[-12:])
+
+
+def test_a_long_clatter_is_located_only_now_and_then_but_the_first_word_after_it_at_once(shared):
+    ears, rng = Ears(PAIR, models.SPEECH.path), np.random.default_rng(0)
+    clatter = rng.normal(0, 0.05, 50 * SAMPLES) * np.tile(np.exp(-np.arange(SAMPLES) / 200), 50)
+    sound = np.concatenate([clatter, voice(1)])
+    sound = np.array([sound, np.roll(sound, 3)]) + rng.normal(0, 1e-4, (2, len(sound)))
+    heard = [ears.listen(Sound(each.T, RATE_HZ), [], ears.wiring, False) for each in windows_of(sound, SAMPLES)]
+    assert np.mean([each.is_skipped for each in heard[20:50]]) == pytest.approx(2 / 3, abs=0.05)
+    first_word = next(each for each in heard if each.speech.is_open)
+    assert first_word in heard[50:53] and len(first_word.itds.band) > 20

@@ -85,38 +85,64 @@ def test_a_brisk_walker_is_followed_under_one_id(shared, tmp_path):
 
 
 @pytest.mark.parametrize("start_t", [2.0, 2.12, 2.24])  # whichever window's picture is skipped
-def test_someone_who_sets_off_at_once_beside_a_sitter_keeps_their_id(shared, tmp_path, start_t):
+def test_someone_who_sets_off_at_once_beside_a_sitter_is_found_in_the_next_picture(shared, tmp_path, start_t):
     class Sudden(Scene):
         def position_m(self, person, t):
-            walked_m = 1.3 * max(t - start_t, 0) * (person == 1)
+            walked_m = 1.5 * max(t - start_t, 0) * (person == 1)
             return super().position_m(person, t) + np.array([0.0, walked_m, 0.0])
 
     scene = Sudden(people=2, seconds=3.0)
     snapshots = list(map(Pipeline(write_rig(scene, tmp_path)).step, windows(scene)))
-    assert {person.id for snapshot in snapshots for person in snapshot.people} == {1, 2}
-    places_m = sorted(person.position_m[1] for person in snapshots[-1].people if person.state == "seen")
+    for snapshot in snapshots[5:]:
+        assert [(person.id, person.state) for person in snapshot.people] == [(1, "seen"), (2, "seen")]
+    places_m = sorted(person.position_m[1] for person in snapshots[-1].people)
     assert places_m == pytest.approx(sorted(scene.position_m(n, 3.0)[1] for n in (0, 1)), abs=0.1)
 
 
-def test_the_detector_s_work_is_spread_over_the_windows(shared, tmp_path, monkeypatch):
-    class Restless(Scene):
-        def position_m(self, person, t):
-            return super().position_m(person, t) + np.array([0.0, 0.2 * np.sin(4 * t), 0.0])
-
-    scene, detect, pixels = Restless(people=4, seconds=6.0), YuNet.__call__, []
+def test_the_search_of_a_flickering_room_is_spread_over_the_windows(shared, tmp_path, monkeypatch):
+    scene, detect, pixels, rng = Scene(people=2, seconds=4.0), YuNet.__call__, [], np.random.default_rng(0)
 
     def counted(detector, picture, *arguments, **options):
         pixels[-1] += picture[..., 0].size
         return detect(detector, picture, *arguments, **options)
 
-    pipeline, beside_a_look = Pipeline(write_rig(scene, tmp_path)), []
+    pipeline = Pipeline(write_rig(scene, tmp_path))
     monkeypatch.setattr(YuNet, "__call__", counted)
     for window in windows(scene):
+        pictures = window.frames[0].colour()
+        pictures[0][:60] = rng.integers(256)  # right across the ceiling
         pixels.append(0)
-        people = pipeline.step(window).people
-        beside_a_look += pixels[-1:] * (window.end_t > 1 and pipeline.seen.t == window.frames[0].t)
-    assert len(people) == 4 and len(beside_a_look) > 30
-    assert 0 < np.percentile(beside_a_look, 90) < 1.2 * (YuNet.window_px - YuNet.look_px)
+        people = pipeline.step(replace(window, frames=[replace(window.frames[0], pictures=tuple(pictures))])).people
+    assert len(people) == 2 and sum(pixels[1:]) > 10 * YuNet.window_px
+    assert max(pixels[1:]) < 1.2 * YuNet.window_px < pixels[0]
+
+
+@pytest.mark.parametrize("enters_t", [5.0, 5.12, 5.24, 5.36])
+def test_an_empty_room_is_seldom_decoded_whole_and_a_far_newcomer_is_still_listed_soon(shared, tmp_path, enters_t):
+    class Late(Scene):
+        def position_m(self, person, t):
+            return np.array([3.5, -3.2 + max(t - enters_t + 1, 0), 0.1])  # at the edge of the view by `enters_t`
+
+        def turns(self, *_):
+            return []
+
+    scene, looked_t, listed_t = Late(people=1, seconds=7.0), set(), []
+    pipeline = Pipeline(write_rig(scene, tmp_path))
+    for window in windows(scene):
+        listed_t += [window.end_t] * len(pipeline.step(window).people)
+        looked_t.add(pipeline.seen.t)
+    assert sum(2 < t < 4.5 for t in looked_t) <= 2  # of five pictures
+    assert listed_t[0] < enters_t + 0.8
+
+
+def test_a_camera_that_freezes_in_an_empty_room_is_reported_soon(shared, tmp_path):
+    scene, frame = Scene(people=0, seconds=5.6), None
+    pipeline = Pipeline(write_rig(scene, tmp_path))
+    for window in windows(scene):
+        frame = window.frames[0] if window.end_t < 4 else replace(frame, t=window.frames[0].t)
+        health = pipeline.step(replace(window, frames=[frame])).health
+        assert health.camera == "ok" or window.end_t > 4
+    assert "frozen" in health.warnings[0]
 
 
 def test_a_life_size_photograph_is_nobody(shared, tmp_path):
