@@ -14,6 +14,7 @@ TURNS = {180: cv2.ROTATE_180, 90: cv2.ROTATE_90_CLOCKWISE, 270: cv2.ROTATE_90_CO
 PX_PER_RAD = 190.0  # enough for faces out to 2.5 m
 WAIT_S = (0.5, 30.0)  # between tries: at first, and in a room that stays empty
 VOTES = 2
+CLEAR = (LIKELY + CERTAIN) / 2  # the evidence for a face that counts
 
 STIRRED_RAD = (0.007, 0.1)  # a portrait's detections scatter by less than the first; beyond the second is another face
 STIRS = 3
@@ -44,12 +45,13 @@ class OrientationMonitor:
         self._tries, self._wait_s, self._try_t = 0, WAIT_S[0], math.inf
 
     def note(self, seen: Seen) -> None:
-        if any(each.evidence >= CERTAIN for each in seen.faces) or any(e.evidence >= CERTAIN for e in seen.misfits):
-            self._is_upright, self.faults = True, {}
+        """The detector is now and then certain of a face that is upside down, so that alone ends no suspicion."""
+        if any(face.is_clear for face in seen.faces) or CERTAIN in [misfit.evidence for misfit in seen.misfits]:
+            self._is_upright = not any(self._votes.values())
 
     def examine(self, view: View) -> None:
         self._try_t = min(self._try_t, view.t + self._wait_s)
-        if view.t < self._try_t or self.faults or self._is_upright:
+        if view.t < self._try_t or self._is_upright:
             return
         degrees = (
             max(TURNS, key=self._votes.__getitem__) if any(self._votes.values()) else [*TURNS][self._tries % len(TURNS)]
@@ -59,7 +61,10 @@ class OrientationMonitor:
         reach_rad = view.optics.cylinder.reach[0]
         picture = view.strip(-reach_rad, reach_rad, PX_PER_RAD)
         turned = self._best_evidence(cv2.rotate(picture, TURNS[degrees]))
-        if turned > (LIKELY + CERTAIN) / 2 and turned > self._best_evidence(picture):
+        if self.faults:
+            if self._best_evidence(picture) > max(turned, CLEAR):  # it has been put upright
+                self._votes[degrees], self.faults = 0, {}
+        elif turned > CLEAR and turned > self._best_evidence(picture):
             self._votes[degrees], self._wait_s = self._votes[degrees] + 1, WAIT_S[0]
         else:
             self._votes[degrees] = 0

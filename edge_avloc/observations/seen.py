@@ -36,8 +36,9 @@ class Sighting:
     points_m: np.ndarray  # (points, 3): where each of its interest points puts `position_m`
     offsets_m: np.ndarray  # (points, 3): where on the face they are
     range_doubt: float  # the error that they all share and that no averaging removes, as a share of the range
-    evidence: float = 0.0  # from the detector's check in this picture, as log odds for a face; 0 without a check
+    evidence: float = 0.0  # from the detector's checks since the last sighting, as log odds for a face; 0 without any
     is_sure: bool = True  # whether the detector has found it more than once
+    is_clear: bool = False  # whether it was certain the last time
     stirs: bool | None = None  # whether it has moved or changed; None if this picture cannot tell
     is_solid: bool | None = None  # whether it is curved like a head, or flat like a screen; None if it is too far
     facing: bool | None = None

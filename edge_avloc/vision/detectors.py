@@ -111,7 +111,7 @@ class ViolaJones:
 
     name = "viola-jones"
     smallest_px = (20.0, 20.0)
-    window_px, hurry_px, look_px, close_up_px = 50_000, 44_000, 6_000, 20_000
+    window_px, hurry_px, look_px, close_up_px = 56_000, 50_000, 6_000, 10_000
     rest_s = 0.3
     missed = -1.2  # it loses a face that is merely tilted
     SCORES = (8, 14, 30)  # for faint, likely and certain evidence

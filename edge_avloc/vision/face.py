@@ -14,7 +14,7 @@ from edge_avloc.observations.seen import MouthMove, Sighting
 from edge_avloc.runtime.jit import kernel
 from edge_avloc.vision import appearance
 from edge_avloc.vision.close_up import Detection, close_up
-from edge_avloc.vision.detectors import Detector
+from edge_avloc.vision.detectors import CERTAIN, Detector
 from edge_avloc.vision.liveness import Relief, Stirring
 from edge_avloc.vision.matching import MIDDLE, MIN_POINTS, SQUARE_PX, face_points, match
 from edge_avloc.vision.mouth import Mouth, lip_motion
@@ -47,7 +47,7 @@ class Face:
         self.confirmations, self.confirmed_t = 0, -math.inf  # by the detector
         self._stirring, self._relief = Stirring(), Relief()
         self._centres = self._offsets_m = np.empty((0, 3))
-        self._evidence, self._size_variance = 0.0, 1.0
+        self._evidence, self._is_clear, self._size_variance = 0.0, False, 1.0
         self._lips: float | None = None
         self._facing: bool | None = None
         self._appearance: np.ndarray | None = None
@@ -104,7 +104,7 @@ class Face:
     def check(self, view: View, detector: Detector, found: Detection | None = None) -> None:
         """Takes the detector's word, which also corrects the points' drift. It may have `found` the face already."""
         found = found or close_up(view, detector, self.position)
-        self._checked_t = view.t
+        self._checked_t, self._is_clear = view.t, bool(found and found.evidence == CERTAIN)
         self._evidence += found.evidence if found else detector.missed
         if found:
             self.confirmations, self.confirmed_t, self._facing = self.confirmations + 1, view.t, found.facing
@@ -137,6 +137,7 @@ class Face:
             range_doubt=self.source.doubt(self.position[0]),
             evidence=evidence,
             is_sure=self.confirmations > 1,
+            is_clear=self._is_clear,
             stirs=self._stirring(view, self.position, tremor_rad),
             is_solid=self._relief.is_solid(view, self.source, self.position, bool(self._facing)),
             facing=self._facing,

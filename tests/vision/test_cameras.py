@@ -77,6 +77,13 @@ def test_a_camera_that_is_not_upright_is_named_with_its_remedy(pairs, turned_deg
     assert health.camera == "degraded" and f"rotation_deg = {turned_deg}" in health.warnings[0]
 
 
+def test_the_warning_ends_once_the_camera_is_put_upright(pairs):
+    lefts = itertools.cycle([left for _, _, (left, _) in pairs])
+    frames = [(t, single(t, np.rot90(left, 2 * (t < 4)))) for t, left in zip(0.12 * np.arange(1, 90), lefts)]
+    healths = [snapshot.health for snapshot in watch(Camera(kind="single", fov_deg=FOV_DEG), frames)]
+    assert (healths[30].camera, healths[-1].camera) == ("degraded", "ok")
+
+
 def test_a_depth_picture_gives_the_range_and_size_serves_when_it_stops(pairs):
     def depth_mm(t):
         """At half the picture's size, with holes."""
