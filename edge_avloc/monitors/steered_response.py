@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from edge_avloc.observations.heard import Itds
-from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, fill_itds
+from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, all_itds, fill_itds
 from edge_avloc.runtime.jit import kernel
 
 STEP_S = 15e-6
@@ -61,10 +61,9 @@ class SteeredResponse:
         """
         count, pairs = len(layout_m), np.array(columns)[self.array.pairs]
         ends = np.array(list(itertools.product(range(count), repeat=2)))
-        itds_s, gradients = np.empty(len(ends)), np.empty((len(ends), 3))
         table = np.zeros((len(pairs), len(ends)))  # each pair's fit, were it at any two of the positions
         for curves, talker_m in windows:
-            fill_itds(talker_m, layout_m, ends, self.array.on_head, itds_s, gradients)
+            [itds_s] = all_itds(talker_m[None], layout_m, ends, self.array.on_head)
             table += curves.take(self._middle + np.rint(itds_s / STEP_S).astype(int), axis=1, mode="clip")
         orders = _every_order(count)
         fits = sum(row[count * orders[:, i] + orders[:, j]] for row, (i, j) in zip(table, pairs))

@@ -32,7 +32,7 @@ class MicrophoneArray:
 
     def itds_s(self, points_m: np.ndarray) -> np.ndarray:
         """(points, pairs): how much later each pair's second microphone hears a point of the head frame."""
-        return _all_itds(np.ascontiguousarray(points_m, float), self.mounted_m, self.pairs, self.on_head)
+        return all_itds(np.ascontiguousarray(points_m, float), self.mounted_m, self.pairs, self.on_head)
 
     def stretch(self, frequency_hz: np.ndarray) -> np.ndarray:
         """Long waves take half as long again to pass a solid head as its geometry says (Kuhn 1977)."""
@@ -63,7 +63,7 @@ def _choose_pairs(count: int) -> np.ndarray:
 
 
 @kernel
-def _all_itds(points: np.ndarray, microphones: np.ndarray, pairs: np.ndarray, on_head: bool) -> np.ndarray:
+def all_itds(points: np.ndarray, microphones: np.ndarray, pairs: np.ndarray, on_head: bool) -> np.ndarray:
     itds_s, gradients = np.empty((len(points), len(pairs))), np.empty((len(pairs), 3))
     for n in range(len(points)):
         fill_itds(points[n], microphones, pairs, on_head, itds_s[n], gradients)

@@ -19,6 +19,7 @@ from edge_avloc.rig.acoustics import MicrophoneArray
 from edge_avloc.rig.geometry import angles_deg
 from edge_avloc.rig.settings import Microphones, Rig
 from edge_avloc.runtime import models
+from edge_avloc.runtime.warm_up import load_kernels
 from edge_avloc.setup.file_checks import without
 from edge_avloc.windows.window import Window
 
@@ -79,6 +80,7 @@ def fit_microphones(rig: Rig, microphones: Microphones, windows: Iterable[Window
     """Raises InputError if the windows cannot tell."""
     if len(microphones.channels) == 1:
         raise InputError("The rig has one microphone, so there is no layout to fit.")
+    load_kernels(True, True, microphones.playback_channel is not None)  # before anyone is asked to talk
     positions_m = np.array(microphones.positions_m)
     array = MicrophoneArray(positions_m, microphones.on_head)
     response = SteeredResponse(array, OWN_REACH * SCALES[-1])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, fill_itds
+from edge_avloc.rig.acoustics import SOUND_MPS, MicrophoneArray, all_itds
 from edge_avloc.voices import algebra
 from edge_avloc.voices.spectra import BINS, HERTZ
 
@@ -75,7 +75,6 @@ class Source:
 
 def steering(array: MicrophoneArray, point_m: np.ndarray) -> np.ndarray:
     """(microphones, BINS): the direct path's phase at each microphone, against the first."""
-    size = len(array.positions_m)
-    from_first, delays_s = np.array([(0, m) for m in range(size)]), np.empty(size)
-    fill_itds(point_m, array.mounted_m, from_first, array.on_head, delays_s, np.empty((size, 3)))
+    from_first = np.array([(0, m) for m in range(len(array.positions_m))])
+    [delays_s] = all_itds(np.array([point_m], float), array.mounted_m, from_first, array.on_head)
     return np.exp(-2j * np.pi * delays_s[:, None] * HERTZ * array.stretch(HERTZ)).astype(np.complex64)
