@@ -4,7 +4,6 @@ A point's offset from the face's centre is known from the picture before, so eac
 depth, is an observation of that centre. Clustering them is left to `fusion.gem`.
 """
 
-import itertools
 import math
 
 import cv2
@@ -56,6 +55,7 @@ class Face:
         self._checked_t, self._checked_square = -math.inf, self._square
         self._then = self._t, position, self._square  # at the picture before the last
         self._mouth_px = (0.0, 0.0)
+        self._mouth: Mouth | None = None  # made only if its lips are read
         self._moves: tuple[MouthMove, ...] = ()
 
     def follow(self, view: View, expected: np.ndarray) -> bool:
@@ -90,8 +90,9 @@ class Face:
         for view in between:
             position = then_position + (self.position - then_position) * (view.t - then_t) / (self._t - then_t)
             squares.append((view.t, view.patch(position, (SQUARE_PX, SQUARE_PX))))
-        mouth, steps = Mouth(self._mouth_px), itertools.pairwise([*squares, (self._t, self._square)])
-        self._moves = tuple(mouth.move(before, after, t, t - before_t) for (before_t, before), (t, after) in steps)
+        if not self._mouth or self._mouth.place_px != self._mouth_px:
+            self._mouth = Mouth(self._mouth_px)
+        self._moves = self._mouth.moves([*squares, (self._t, self._square)])
 
     def overdue_s(self, t: float) -> float:
         """How long ago the detector should have checked it again. A mouth that is read must be placed well."""
@@ -117,7 +118,7 @@ class Face:
                 position = view.optics.at_depth(position, position[0] * math.exp(gain * surprise))
             self._centres = self._centres + (position - self.position)
             self._recentre(view, position)
-            self._mouth_px = tuple(np.add(found.mouth_px, (position - found.position)[1:] / PIXEL_M))
+            self._mouth_px = tuple(np.add(found.mouth_px, (position - found.position)[1:] / PIXEL_M).tolist())
             if self.confirmations % LOOK_EVERY == 1:
                 self._appearance = appearance.describe(view, position)
         self._checked_square = self._square

@@ -45,27 +45,39 @@ class Mouth:
     """The careful measure, for when lips alone must tell who speaks. `place_px` is from the middle of the face."""
 
     def __init__(self, place_px: tuple[float, float]) -> None:
-        x, y = place_px
-        self._lips = _oval(x, y + 1, 6, 4.5)
-        self._rest = _oval(0, -1, 11, 14) * (1 - _oval(x, y + 3, 9, 7))  # all that no jaw moves
+        x, y = self.place_px = place_px
+        self._lips = lips = _oval(x, y + 1, 6, 4.5)
+        rest = _oval(0, -1, 11, 14) * (1 - _oval(x, y + 3, 9, 7))  # all that no jaw moves
+        self._head, self._parts = rest + 0.3 * lips, np.array([lips / lips.sum(), rest / rest.sum()])
         self._parting = np.tanh((DOWN - y) / 1.5)  # how each pixel moves as the lips part
 
-    def move(self, before: np.ndarray, after: np.ndarray, t: float, step_s: float) -> MouthMove:
-        before, after = (cv2.GaussianBlur(square.astype(np.float32), (3, 3), 0.6) for square in (before, after))
-        change, mean = (after - before).ravel(), (before + after) / 2
-        dx, dy = (cv2.Sobel(mean, cv2.CV_32F, *axis, scale=1 / 8).ravel() for axis in ((1, 0), (0, 1)))
-        head = np.array([dx, dy, dx * ACROSS, dx * DOWN, dy * ACROSS, dy * DOWN, mean.ravel(), np.ones_like(dx)])
-        own = change - _fit(head, change, self._rest + 0.3 * self._lips, 1e-3) @ head
-        lips, rest = (math.sqrt(own**2 @ part / part.sum()) + NOISE_LEVELS for part in (self._lips, self._rest))
-        opening_px = -_fit(np.array([dx, dy, dy * self._parting]), own, self._lips, DAMPING)[2]
-        return MouthMove(t, float(opening_px) * (FRAME_S / step_s) ** STEP_POWER, math.log(lips / rest))
+    def moves(self, squares: list[tuple[float, np.ndarray]]) -> tuple[MouthMove, ...]:
+        """From each of a face's squares to the next. Each comes after its time."""
+        times = [t for t, _ in squares]
+        smooth = np.array([cv2.GaussianBlur(square.astype(np.float32), (3, 3), 0.6) for _, square in squares])
+        change, means = np.diff(smooth.reshape(len(smooth), 1, -1), axis=0), (smooth[:-1] + smooth[1:]) / 2
+        head = np.ones((len(means), 8, SQUARE_PX**2), np.float32)  # what its motion and the light could do
+        for causes, mean in zip(head, means):
+            causes[:2] = [cv2.Sobel(mean, cv2.CV_32F, *axis, scale=1 / 8).ravel() for axis in ((1, 0), (0, 1))]
+            causes[2:4], causes[4:6], causes[6] = causes[:2] * ACROSS, causes[:2] * DOWN, mean.ravel() - mean.mean()
+        own = change - _fit(head, change, self._head, 1e-3) @ head
+        head[:, 2] = head[:, 1] * self._parting
+        openings_px = -_fit(head[:, :3], own, self._lips, DAMPING)[:, 0, 2]
+        levels = np.sqrt(own[:, 0] ** 2 @ self._parts.T) + NOISE_LEVELS
+        return tuple(
+            MouthMove(t, opening_px * (FRAME_S / (t - before_t)) ** STEP_POWER, math.log(lips / rest))
+            for before_t, t, opening_px, (lips, rest) in zip(times, times[1:], openings_px.tolist(), levels.tolist())
+        )
 
 
 def _oval(x: float, y: float, half_width: float, half_height: float) -> np.ndarray:
-    return np.exp(-((((ACROSS - x) / half_width) ** 2 + ((DOWN - y) / half_height) ** 2) ** 2))
+    """Never quite zero: the tiniest floats are slow."""
+    distance2 = ((ACROSS - x) / half_width) ** 2 + ((DOWN - y) / half_height) ** 2
+    return np.exp(-np.minimum(distance2**2, 20))
 
 
 def _fit(causes: np.ndarray, change: np.ndarray, weights: np.ndarray, damping: float) -> np.ndarray:
-    """How much of each cause best explains the change, by weighted least squares."""
-    weighted = (causes * weights).astype(float)
-    return np.linalg.solve(weighted @ causes.T + damping * np.eye(len(causes)), weighted @ change)
+    """For each step, a row: how much of each cause best explains the change, by weighted least squares."""
+    weighted = causes * weights
+    products = weighted @ causes.swapaxes(1, 2) + damping * np.eye(causes.shape[1])
+    return np.linalg.solve(products, weighted @ change.swapaxes(1, 2)).swapaxes(1, 2).astype(np.float32)
