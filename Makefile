@@ -19,7 +19,7 @@ bench: $(VENV)/product
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m bench.cost
 	$(BIN)/python -m bench.interfaces
-	[ ! -d ../shared ] || { bash .ci/ros && $(BIN)/python -m bench.ros --cpu; }
+	[ ! -d ../shared ] || { PYTHON=$(BIN)/python bash .ci/ros && $(BIN)/python -m bench.ros --cpu; }
 
 $(VENV)/product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

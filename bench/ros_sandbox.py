@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
-SETUP = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge-avloc-test-ros/setup.sh"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+SETUP = CACHE / f"edge-avloc-test-ros-{sys.implementation.cache_tag}/setup.sh"
 UNSHARE = ["unshare", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 ENTER = """
 ip link set lo up && mount -t tmpfs none /dev/shm && . "$0" &&
