@@ -1,7 +1,4 @@
-"""All of vision. The detector starts faces and now and then checks them; points do the rest.
-
-Decoding a picture is the dearest step of all, so a calm scene is looked at less often than the windows come.
-"""
+"""All of vision. The detector starts faces and now and then checks them; points do the rest."""
 
 import math
 from pathlib import Path
@@ -9,7 +6,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge_avloc.messages import WINDOW_S
 from edge_avloc.observations.seen import MAX_FACES, Expectation, Seen, Turn
 from edge_avloc.rig.calibration import Calibration, Size
 from edge_avloc.rig.geometry import Pose
@@ -21,14 +17,12 @@ from edge_avloc.vision.face import Face
 from edge_avloc.vision.finder import Finder, across_m, is_covered, is_hidden
 from edge_avloc.vision.mouth import frames_to_read
 from edge_avloc.vision.optics import Optics
+from edge_avloc.vision.pace import Pace
 from edge_avloc.vision.ranging import range_sources
 from edge_avloc.vision.search import Guess, Search
-from edge_avloc.vision.sentry import Sentry
 from edge_avloc.vision.view import View
 from edge_avloc.windows.window import Frame
 
-# How long a calm scene goes unwatched: so it is looked at in every second, third or fourth window.
-LIVELY_REST_S, REST_S, EMPTY_REST_S = (windows * WINDOW_S for windows in (1.4, 2.4, 3.4))
 STROLL_MPS = 0.15
 SURPRISE_M = 0.04  # a face this far from where it was expected is looked at again at once
 LOOK_AGAIN_S = 0.3  # between looks for those who have been missing for a while
@@ -53,9 +47,7 @@ class Eyes:
         self._unannounced: list[Face] = []  # found since the last look
         self._missing: list[Expectation] = []  # those who should be in view, and are not
         self._shift, self._turn = Shift(None, None, np.empty(0)), Turn(0.0, 0.0)
-        self._sentry: Sentry | None = None
-        self._looked_t = self._watched_t = self._look_again_t = -math.inf  # watched: by a look or by the sentry
-        self._is_calm = self._has_walkers = self._has_alarmed = False
+        self._pace, self._looked_t, self._look_again_t = Pace(), -math.inf, -math.inf
 
     def fit_to(self, size: Size) -> Optics:
         if not self.optics or self.optics.size != size:
@@ -83,20 +75,7 @@ class Eyes:
 
     def is_due(self, frame: Frame, needs_lips: bool) -> bool:
         """Whether `frame` could show anything that the last picture did not foretell."""
-        rested_s, has_people = frame.t - self._watched_t, bool(self._faces or self._missing)
-        if not self._is_calm:
-            return True
-        if rested_s < LIVELY_REST_S:
-            return False
-        if self._has_walkers or (has_people and (needs_lips or rested_s >= REST_S)) or self._search.is_owed(frame.t):
-            return True
-        if rested_s < EMPTY_REST_S:
-            return False
-        if not self._sentry or self._search.is_idle_due(frame.t):
-            return True
-        self._watched_t, self._has_alarmed = frame.t, self._sentry.sees_news(frame)
-        self._is_calm = not self._has_alarmed
-        return self._has_alarmed
+        return not self._pace.is_calm or self._pace.is_due(frame, needs_lips, self._search)
 
     def open(self, frame: Frame) -> View | None:
         """None if it is corrupt."""
@@ -108,7 +87,7 @@ class Eyes:
     def blink(self) -> None:
         """Instead of `turn` and `look`, for a picture that cannot be used."""
         self._backdrop.forget()
-        self._is_calm, self._unannounced = False, []
+        self._pace.is_calm, self._unannounced = False, []
 
     def turn(self, view: View, guess: Turn) -> Turn | None:
         """How the head has turned since the last picture, if this one can tell. `guess` is the robot's belief."""
@@ -135,11 +114,12 @@ class Eyes:
         new = self._find(view, lost, [each for each in expectations if each.key is None], faces)
 
         is_foretold = all(across_m(face.position, expected[face].position_m) < SURPRISE_M for face in faces)
-        self._is_calm = is_foretold and not (doubted or lost or new)
+        self._pace.is_calm = is_foretold and not (doubted or lost or new)
         self._faces = sorted(faces + new, key=lambda face: face.position @ face.position)[:MAX_FACES]
-        self._unannounced, self._looked_t, self._watched_t, tremor_rad = [], view.t, view.t, self._shift.tremor_rad
-        is_quiet = tremor_rad is not None and not (self._faces or self._has_alarmed or self._shift.changed.any())
-        self._sentry, self._has_alarmed = Sentry(view) if is_quiet else None, False  # an alarm costs a second decoding
+        self._unannounced, self._looked_t, tremor_rad = [], view.t, self._shift.tremor_rad
+        self._pace.note(
+            view, bool(self._faces or self._missing), tremor_rad is not None and not self._shift.changed.any()
+        )
         return Seen(
             t=view.t,
             faces=tuple(face.sighting(view, tremor_rad) for face in self._faces),
@@ -163,7 +143,7 @@ class Eyes:
         for face in self._finder.start(view, guesses, self._faces + self._unannounced):
             face.watch(view)
             self._unannounced.append(face)
-            self._is_calm = False
+            self._pace.is_calm = False
 
     def _overdue(self, t: float, faces: list[Face], by_s: float = 0.0) -> list[Face]:
         """Those whose check is late by more than that, the latest first."""
@@ -178,14 +158,14 @@ class Eyes:
     def _follow(self, view: View, expected: dict[Face, Expectation]) -> list[Face]:
         """If two have slid onto one head, the one that the detector confirmed last keeps it."""
         faces: list[Face] = []
-        self._has_walkers = False
+        self._pace.has_walkers = False
         for face in sorted(expected, key=lambda face: -face.confirmed_t):
             ahead, before = expected[face].position_m, self._turned(face.position)
             may_have_stopped = math.dist(ahead, before) > SURPRISE_M
             is_found = face.follow(view, ahead) or (may_have_stopped and face.follow(view, before))
             if is_found and not is_covered(face.position, faces):
                 faces.append(face)
-                self._has_walkers |= across_m(face.position, before) > STROLL_MPS * (view.t - self._looked_t)
+                self._pace.has_walkers |= across_m(face.position, before) > STROLL_MPS * (view.t - self._looked_t)
         return faces
 
     def _find(self, view: View, lost: list[Expectation], missing: list[Expectation], known: list[Face]) -> list[Face]:

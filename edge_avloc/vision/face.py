@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from edge_avloc.observations.seen import MouthMove, Sighting
-from edge_avloc.runtime.jit import kernel
 from edge_avloc.vision import appearance
 from edge_avloc.vision.close_up import Detection, close_up
 from edge_avloc.vision.detectors import CERTAIN, Detector
@@ -18,6 +17,7 @@ from edge_avloc.vision.liveness import Relief, Stirring
 from edge_avloc.vision.matching import MIDDLE, MIN_POINTS, SQUARE_PX, face_points, match
 from edge_avloc.vision.mouth import Mouth, lip_motion
 from edge_avloc.vision.optics import NEAREST_M
+from edge_avloc.vision.placing import place
 from edge_avloc.vision.ranging import FACE_HEIGHT_M, Followed, RangeSource
 from edge_avloc.vision.view import PIXEL_M, View, moved
 
@@ -155,16 +155,14 @@ class Face:
         return Followed(position, square, self._points[found], shifts[found])
 
     def _locate(self, view: View, followed: Followed, source: RangeSource) -> bool:
-        depths_m, rows = source.depths_m(view, followed), np.empty((3, len(followed.points_px) + 1, 3))
-        known = _place(followed.position, view.optics.lens_m, followed.points_px, followed.shifts_px, depths_m, rows)
-        if known < MIN_POINTS:
+        position, centres, offsets = place(followed, source.depths_m(view, followed), view.optics.lens_m)
+        if len(centres) < MIN_POINTS:
             return False
-        centres = rows[0, : known + 1]
-        self.source, self._centres, self._offsets_m = source, centres[:-1], rows[1, :known]
+        self.source, self._centres, self._offsets_m = source, centres, offsets
         if source.measures:
-            self._relief.add(self._offsets_m, centres[:-1, 0], source.nearness_noise * followed.position[0] ** 2)
-        self._size_variance += SIZE_DRIFT**2 + (GROWTH_ERROR * math.log(centres[-1, 0] / self.position[0])) ** 2
-        self._recentre(view, centres[-1])
+            self._relief.add(offsets, centres[:, 0], source.nearness_noise * followed.position[0] ** 2)
+        self._size_variance += SIZE_DRIFT**2 + (GROWTH_ERROR * math.log(position[0] / self.position[0])) ** 2
+        self._recentre(view, position)
         return True
 
     def _recentre(self, view: View, position: np.ndarray) -> None:
@@ -174,37 +172,6 @@ class Face:
 
     def _has_changed(self) -> bool:
         return _likeness(self._square, self._checked_square) < ALIKE
-
-
-@kernel
-def _place(
-    position: np.ndarray, lens: np.ndarray, points: np.ndarray, shifts: np.ndarray, depths: np.ndarray, rows: np.ndarray
-) -> int:
-    """Returns how many points have a depth. For each, `rows[0]` gets where it puts the face, and `rows[1]` where on the
-    face it is. After them in `rows[0]` comes the place that their medians give. `rows[2]` is scratch."""
-    centres, offsets, observed, known = rows[0], rows[1], rows[2], 0
-    for n in range(len(points)):
-        if math.isfinite(depths[n]):
-            observed[known, 0], offsets[known, 0] = depths[n], 0.0
-            for axis in range(2):
-                observed[known, axis + 1] = shifts[n, axis]
-                offsets[known, axis + 1] = (MIDDLE - points[n, axis]) * PIXEL_M
-            known += 1
-    for axis in range(3):
-        observed[known, axis] = 0.0
-        for n in range(known):
-            rank = 0
-            for other in range(known):
-                rank += observed[other, axis] < observed[n, axis] or (
-                    observed[other, axis] == observed[n, axis] and other < n
-                )
-            observed[known, axis] += observed[n, axis] * ((rank == known // 2) + (rank == (known - 1) // 2)) / 2
-    for n in range(known + 1):
-        centres[n, 0] = observed[n, 0]
-        for axis in range(1, 3):
-            beside_m = position[axis] - PIXEL_M * observed[n, axis] - lens[axis]
-            centres[n, axis] = lens[axis] + beside_m * observed[n, 0] / position[0]
-    return known
 
 
 def _likeness(first: np.ndarray, second: np.ndarray) -> float:
