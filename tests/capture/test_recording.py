@@ -68,7 +68,7 @@ VIDEOS = {
     "talk.webm": ["-c:v", "libvpx", "-b:v", "1M", "-c:a", "libopus"],
     "broadcast.ts": [*H264, "-ar", 48000],
     "deep.mp4": ["-c:v", "libx264", "-pix_fmt", "yuv420p10le", "-crf", "10", "-ac", 6],
-    "old.avi": [*H264, "-bf", 0, "-c:a", "pcm_u8"],
+    "old.avi": [*H264, "-bf", 0, "-c:a", "pcm_u8", "-metadata", "title=caf\udce9"],  # in Latin-1
     "rate-falls.mp4": [*H264, "-vf", r"select=lt(t\,1)+not(mod(n\,3))", "-fps_mode", "vfr"],
     "frames-dropped.avi": ["-c:v", "mjpeg", "-vf", r"select=lt(t\,1)+not(mod(n\,3))", "-c:a", "copy"],
 }
